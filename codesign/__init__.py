@@ -1,0 +1,46 @@
+"""Hardware/software co-design of int8 accelerators for PYNQ boards.
+
+Each command of the `codesign` program is the function of the same name here, and returns what the
+command prints under `--json`. Everything outside `__all__` is private.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from codesign.errors import BadInput, CheckFailed, CodesignError, MissingTool
+
+if TYPE_CHECKING:
+    from codesign.api.build import build
+    from codesign.api.compile import compile
+    from codesign.api.doctor import doctor
+    from codesign.api.explore import explore
+    from codesign.api.generate import generate
+    from codesign.api.inspect import inspect
+    from codesign.api.match import match
+    from codesign.api.report import report
+    from codesign.api.run import run
+    from codesign.api.schedule import schedule
+
+__all__ = [
+    "BadInput",
+    "CheckFailed",
+    "CodesignError",
+    "MissingTool",
+    "build",
+    "compile",
+    "doctor",
+    "explore",
+    "generate",
+    "inspect",
+    "match",
+    "report",
+    "run",
+    "schedule",
+]
+
+
+def __getattr__(name: str) -> Any:
+    # Importing on first use keeps `--help` quick and TVM out of the search.
+    if name in __all__:
+        return getattr(import_module(f"codesign.api.{name}"), name)
+    raise AttributeError(f"module 'codesign' has no attribute {name!r}")

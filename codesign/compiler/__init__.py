@@ -1,0 +1,1 @@
+"""Turns a project's TVM schedules into a program."""

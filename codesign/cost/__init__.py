@@ -1,0 +1,1 @@
+"""Cycles, traffic, energy, resources and lower bounds, as pure functions."""

@@ -1,0 +1,1 @@
+"""Renders a project from templates."""

@@ -1,0 +1,42 @@
+"""The Jinja2 environment of `hls_templates/`."""
+
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from codesign.hardware import accelerator, isa
+from codesign.hardware.platform import Platform
+from codesign.ir import graph
+
+TEMPLATES = Path(__file__).parents[1] / "hls_templates"
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(TEMPLATES),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.globals |= {"isa": isa, "fixed": accelerator, "arithmetic": graph}
+    environment.filters["literal"] = repr
+    return environment
+
+
+def render(template: str, **variables: Any) -> str:
+    return _environment().get_template(template).render(variables)
+
+
+def render_folder(folder: str, platform: Platform, **variables: Any) -> dict[str, str]:
+    """Every template under `hls_templates/<folder>`, by its path in a project."""
+    variables |= {"platform": platform, "a": platform.accelerator, "board": platform.board}
+    names = sorted(path.relative_to(TEMPLATES) for path in (TEMPLATES / folder).rglob("*.j2"))
+    return {
+        name.with_suffix("").as_posix(): render(name.as_posix(), **variables)
+        for name in names
+        if not name.name.startswith("_")  # macros for the others
+    }

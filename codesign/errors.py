@@ -1,0 +1,49 @@
+"""The errors that users see. Each carries the exit status of the command line."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CodesignError(Exception):
+    """A problem that a sentence can explain, as opposed to a bug."""
+
+    exit_status = 1
+
+
+class CheckFailed(CodesignError):
+    """The work ran, and its result is wrong or falls short."""
+
+
+class BadInput(CodesignError):
+    """A name, option or file is not what it should be."""
+
+    exit_status = 2
+
+
+class MissingTool(CodesignError):
+    """A program, download or board that the work needs is not there."""
+
+    exit_status = 3
+
+
+class InfeasibleDesign(BadInput):
+    """A design breaks `rule`, and needs `excess` times what the rule allows."""
+
+    def __init__(self, message: str, rule: str = "", excess: float = float("inf")) -> None:
+        super().__init__(message)
+        self.rule = rule
+        self.excess = excess
+
+
+def nearest_name(name: str, choices: Iterable[str]) -> str:
+    """The choice that `name` most resembles."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    return by_lower[get_close_matches(name.lower(), by_lower, n=1, cutoff=0)[0]]
+
+
+def unknown_name(kind: str, name: str, choices: Iterable[str], where: str = "") -> BadInput:
+    """The error for a misspelt name: one sentence, with the nearest valid one."""
+    place = f" in {where}" if where else ""
+    return BadInput(
+        f"Unknown {kind} {name!r}{place}; did you mean {nearest_name(name, choices)!r}?"
+    )

@@ -1,0 +1,151 @@
+"""Reading users' files with clear errors, and writing files that are never left half-done."""
+
+import json
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import yaml
+
+from codesign.errors import BadInput, unknown_name
+
+T = TypeVar("T")
+
+
+def cache_folder(purpose: str) -> Path:
+    """A folder for things that can be made again, under $CODESIGN_CACHE or the user's cache."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "codesign"
+    folder = Path(os.environ.get("CODESIGN_CACHE") or default) / purpose
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def read_text(path: Path) -> str:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text; save it as UTF-8.") from None
+
+
+class _UniqueKeyLoader(yaml.SafeLoader):
+    """Refuses a repeated key, of which PyYAML would silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                problem = f"the key {key.value!r} appears twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The top-level mapping of a YAML file."""
+    try:
+        data = yaml.load(read_text(path), _UniqueKeyLoader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise BadInput(f"{path}{line} is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, RecursionError):
+        raise BadInput(f"{path} is not a YAML file.") from None
+    if not isinstance(data, dict):
+        raise BadInput(f"{path} should hold lines of the form 'key: value'.")
+    return {str(key): value for key, value in data.items()}
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """The top-level object of a JSON file."""
+    try:
+        data = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise BadInput(f"{path}, line {error.lineno} is not valid JSON: {error.msg}.") from None
+    if not isinstance(data, dict):
+        raise BadInput(f"{path} should hold a JSON object.")
+    return data
+
+
+def check_format(version: object, newest: int, where: object) -> None:
+    """Refuses a file whose format this release doesn't know."""
+    if not isinstance(version, int) or not 1 <= version <= newest:
+        raise BadInput(
+            f"{where} has format {version!r}, but this release reads formats up to {newest}; "
+            "upgrade codesign."
+        )
+
+
+def validated(record: type[T], data: dict[str, Any], where: object) -> T:
+    """`data` as the dataclass `record`, or one sentence on the first thing wrong with it."""
+    keys = list(record.__dataclass_fields__)  # type: ignore[attr-defined]
+    for key in data:
+        if key not in keys:
+            raise unknown_name("key", key, keys, str(where))
+    try:
+        return pydantic.TypeAdapter(record).validate_python(data)
+    except pydantic.ValidationError as invalid:
+        error = invalid.errors()[0]
+        key = ".".join(map(str, error["loc"]))
+        if error["type"] == "missing":
+            raise BadInput(f"{where} needs a value for {key!r}.") from None
+        rule = error["msg"].replace("Input", "it")
+        raise BadInput(f"In {where}, {key!r} is {error['input']!r}, but {rule}.") from None
+
+
+def write_file(path: Path, content: str | bytes) -> None:
+    """Replaces `path` in one step, so that a reader sees the old file or the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(content.encode() if isinstance(content, str) else content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def check_replaceable(folder: Path, marker: str, kind: str) -> None:
+    """Refuses an output folder that holds anything, unless its `marker` file says it is ours."""
+    if folder.exists() and not (folder / marker).is_file():  # noqa: SIM102
+        if not folder.is_dir() or any(folder.iterdir()):
+            raise BadInput(f"{folder} exists and is not a codesign {kind}; choose another --out.")
+
+
+@contextmanager
+def staged_folder(folder: Path) -> Iterator[Path]:
+    """Yields a copy of `folder` to write in, which takes its place only if all goes well."""
+    folder = folder.resolve()
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        workshop = Path(tempfile.mkdtemp(prefix=f".{folder.name}.", dir=folder.parent))
+        try:
+            draft = workshop / "new"
+            if folder.exists():
+                shutil.copytree(folder, draft, symlinks=True)
+            draft.mkdir(exist_ok=True)
+            yield draft
+            _swap_in(draft, folder, workshop / "old")
+        finally:
+            shutil.rmtree(workshop)
+    except OSError as error:
+        raise BadInput(f"Cannot write {folder}: {error.strerror or error}.") from None
+
+
+def _swap_in(draft: Path, folder: Path, aside: Path) -> None:
+    try:
+        if folder.exists():
+            folder.rename(aside)
+        draft.rename(folder)
+    finally:
+        if aside.exists() and not folder.exists():
+            aside.rename(folder)

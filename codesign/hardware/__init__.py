@@ -1,0 +1,1 @@
+"""Boards, accelerators, intrinsics and the instruction table."""

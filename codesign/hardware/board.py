@@ -1,0 +1,74 @@
+"""Boards: what the fabric holds, and what is assumed of its memory and energy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from codesign.errors import unknown_name
+from codesign.files import check_format, read_yaml, validated
+
+FORMAT = 1
+DEFAULT_BOARD = "pynq-z2"
+_FOLDER = Path(__file__).parent / "boards"
+
+
+@dataclass(frozen=True)
+class Board:
+    name: str
+    part: str
+    board_part: str
+    family: Literal["xc7", "xcup"]  # Zynq-7000 or Zynq UltraScale+
+
+    lut: PositiveInt
+    ff: PositiveInt
+    dsp: PositiveInt
+    bram36: PositiveInt
+    uram: NonNegativeInt
+    contiguous_mib: PositiveInt
+
+    clock_mhz: PositiveFloat
+    pll_mhz: PositiveFloat  # the fabric's clock is this over a whole number
+
+    port_bits: Literal[64, 128]
+    dram_peak_gb_per_s: PositiveFloat
+    dram_sustained_gb_per_s: PositiveFloat
+    dram_latency_ns: NonNegativeFloat
+    dram_min_burst_bytes: PositiveInt  # a shorter burst takes as long as this
+
+    mac_pj: NonNegativeFloat
+    sram_pj_per_byte: NonNegativeFloat
+    dram_pj_per_byte: NonNegativeFloat
+    static_mw: NonNegativeFloat
+    clocked_lut_pj: NonNegativeFloat
+
+    def dram_bytes_per_cycle(self, clock_mhz: float) -> float:
+        return self.dram_sustained_gb_per_s * 1e3 / clock_mhz
+
+    def dram_latency_cycles(self, clock_mhz: float) -> int:
+        return round(self.dram_latency_ns * clock_mhz / 1e3)
+
+
+def board_names() -> list[str]:
+    return sorted(path.stem for path in _FOLDER.glob("*.yaml"))
+
+
+def load_board(board: str | Path) -> Board:
+    """A built-in board by name, or a YAML file, which may start from one with `like: NAME`."""
+    path = Path(board)
+    if str(board).lower() in board_names():
+        path = _FOLDER / f"{str(board).lower()}.yaml"
+    elif not path.is_file() and path.suffix not in (".yaml", ".yml"):
+        raise unknown_name("board", str(board), board_names())
+    data = read_yaml(path)
+    check_format(data.pop("format", FORMAT), FORMAT, path)
+    known = ["format", "like", *Board.__dataclass_fields__]
+    for key in sorted(data.keys() - known):
+        raise unknown_name("key", key, known, str(path))
+    if "like" in data:
+        like = str(data.pop("like"))
+        if like not in board_names():
+            raise unknown_name("board", like, board_names(), str(path))
+        data = vars(load_board(like)) | {"name": path.stem} | data
+    return validated(Board, {"name": path.stem} | data, path)

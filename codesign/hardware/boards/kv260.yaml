@@ -1,0 +1,27 @@
+format: 1
+part: xck26-sfvc784-2LV-c
+board_part: "xilinx.com:kv260_som:part0:1.4"
+family: xcup
+
+lut: 117120
+ff: 234240
+dsp: 1248
+bram36: 144
+uram: 64
+contiguous_mib: 1000           # not confirmed
+
+clock_mhz: 200                 # cautious: published designs run at 300
+pll_mhz: 1000                  # the IO PLL of the board's preset
+
+port_bits: 128
+dram_peak_gb_per_s: 19.2       # 64-bit DDR4 at 2400 MT/s
+dram_sustained_gb_per_s: 12.7  # the low end of published measurements, 12.7 to 16
+dram_latency_ns: 150           # assumed
+dram_min_burst_bytes: 64       # one access of the 64-bit DDR4
+
+# Assumed orders of magnitude for a 16 nm FPGA with DDR4. They rank designs; none was measured.
+mac_pj: 1.0
+sram_pj_per_byte: 1.0
+dram_pj_per_byte: 120
+static_mw: 300
+clocked_lut_pj: 0.05

@@ -1,0 +1,1 @@
+"""Operators, graphs, quantisation and the integer reference."""

@@ -1,0 +1,91 @@
+"""A network: layers in the order they run, and the int8 tensors between them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codesign.ir.operator import Operator
+
+MULTIPLIER_BITS = 24
+MIN_SHIFT, MAX_SHIFT = 16, 47
+BLEND_SHIFT = 16
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Rows × columns × channels of integers that stand for `scale * (value - zero_point)`."""
+
+    shape: tuple[int, int, int]
+    dtype: Literal["int8", "int32"] = "int8"
+    scale: float = 1.0
+    zero_point: int = 0
+
+
+@dataclass(frozen=True)
+class Port:
+    """An input or output as the model's own file has it.
+
+    The model's array, transposed by `axes` and then reshaped, is the tensor. A float array is
+    quantised with the tensor's scale; a uint8 one differs from the tensor by 128.
+    """
+
+    name: str
+    tensor: str
+    shape: tuple[int, ...]
+    dtype: str
+    axes: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """A layer's integers. From the operator's result `x`, with `>>>` a shift that rounds half up:
+
+        total  = x + bias
+        scaled = clip((total * multiplier) >>> shift, *scaled_range)
+        blend  = (scaled * scaled_gain + residual * residual_gain + offset) >> BLEND_SHIFT
+        output = table[clip(blend, *output_range) + 128]
+
+    A sum runs over `source - zero_point`, so padding adds nothing. A maximum runs over the same,
+    and padding never wins. `residual` is the stored int8 value. An int32 output is `total`.
+    """
+
+    weights: NDArray[np.int8] | None  # indexed by the operator's second operand
+    bias: NDArray[np.int32]  # this and the next two have an entry for each output channel
+    multiplier: NDArray[np.int32]  # unsigned, of MULTIPLIER_BITS
+    shift: NDArray[np.int32]  # from MIN_SHIFT to MAX_SHIFT
+    scaled_range: tuple[int, int]  # within int16
+    scaled_gain: int  # this and the next are unsigned, of MULTIPLIER_BITS
+    residual_gain: int
+    offset: int  # within int32; holds the zero points and the half that rounds
+    output_range: tuple[int, int]  # within int8
+    table: NDArray[np.int8] | None = None
+
+
+@dataclass(frozen=True)
+class Layer:
+    """An operator, whose first operand is the tensor `source`, and the epilogue that follows it."""
+
+    name: str
+    operator: Operator
+    source: str
+    output: str
+    residual: str | None = None
+    parameters: Parameters | None = None  # shapes alone are enough to explore
+
+
+@dataclass(frozen=True)
+class Graph:
+    name: str
+    layers: tuple[Layer, ...]
+    tensors: Mapping[str, Tensor]
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    preprocess: Mapping[str, Any] | None = None  # how a picture becomes the first input
+    labels: tuple[str, ...] | None = None  # class names, if the first output is class scores
+
+    @property
+    def macs(self) -> int:
+        return sum(layer.operator.macs for layer in self.layers)

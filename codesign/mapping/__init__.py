@@ -1,0 +1,1 @@
+"""Intrinsic matching and tiling."""

@@ -1,0 +1,1 @@
+"""The Optuna study, the Pareto front and the run folder."""

@@ -1,0 +1,1 @@
+"""Runs a project in C simulation or in Verilator."""

@@ -1,0 +1,1 @@
+"""Vitis HLS, Vivado, Yosys and their reports."""
