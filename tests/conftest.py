@@ -1,0 +1,29 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def missing(reason):
+    """Skips on a user's machine. CI installs everything, so there it is a failure."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def need():
+    """`need("yosys")` gives the program's path, or skips the test."""
+    return lambda program: shutil.which(program) or missing(f"needs {program}; run `make tools`")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public sample files that are kept beside the checkout, not in it."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public sample files are not beside this checkout")
+    return folder
