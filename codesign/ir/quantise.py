@@ -1,0 +1,173 @@
+"""From a layer in real numbers, and the scales of its tensors, to the integers that run it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from codesign.errors import BadInput
+from codesign.ir.graph import BLEND_SHIFT, MAX_SHIFT, MIN_SHIFT, MULTIPLIER_BITS, Parameters
+from codesign.ir.operator import Operator
+
+Array = NDArray[Any]
+Activation = Callable[[Array], Array]
+
+UNBOUNDED = (-inf, inf)
+INT8, INT16 = (-128, 127), (-32768, 32767)
+INT32_MAX = 2**31 - 1
+MAX_BIAS = 2**30  # leaves half of the accumulator to the products
+MAX_FRACTION_BITS = 4
+
+
+@dataclass(frozen=True)
+class Scale:
+    """An int8 value stands for `step * (value - zero_point)`."""
+
+    step: float
+    zero_point: int
+
+    @classmethod
+    def covering(cls, low: float, high: float) -> "Scale":
+        """The finest scale that holds `low`, `high` and an exact zero."""
+        low, high = min(low, 0.0), max(high, 0.0)
+        step = float(np.float32((high - low) / 255)) or 1.0
+        return cls(step, round(-low / step) - 128)
+
+    def quantise(self, real: Array) -> NDArray[np.int8]:
+        steps: Array = np.clip(np.rint(real / self.step) + self.zero_point, *INT8)
+        return steps.astype(np.int8)
+
+    def real(self, values: Array) -> Array:
+        return (values.astype(np.float64) - self.zero_point) * self.step
+
+
+@dataclass(frozen=True, eq=False)
+class RealLayer:
+    """A layer before quantisation. From the operator's result `x`:
+
+        output = activation(clip(clip(x * gain + bias, *sum_range) + residual, *output_range))
+
+    The leading axes of `weights` count the output channels. Weights that are int8 already are
+    kept, and `gain` is then their scale.
+    """
+
+    name: str
+    operator: Operator
+    source: str
+    output: str
+    gain: Array  # this and the next have an entry for each output channel
+    bias: Array
+    weights: Array | None = None
+    sum_range: tuple[float, float] = UNBOUNDED
+    sum_scale: Scale | None = None  # if the model itself rounds before it adds the residual
+    residual: str | None = None
+    output_range: tuple[float, float] = UNBOUNDED
+    activation: Activation | None = None
+    activation_scale: Scale | None = None  # of the activation's argument
+
+
+def quantise_layer(
+    layer: RealLayer, source: Scale, output: Scale, residual: Scale | None = None
+) -> Parameters:
+    """The integers of `layer`. One with an activation must have its `activation_scale`."""
+    weights, weight_steps = quantise_weights(layer, source)
+    total_steps = source.step * weight_steps
+    bias = np.rint(layer.bias / total_steps)
+    _check_accumulator(layer, weights, bias)
+
+    blend = layer.activation_scale or output
+    residual_ratio = residual.step / blend.step if residual else 0.0
+    if layer.sum_scale:
+        scaled_step, zero_point = layer.sum_scale.step, layer.sum_scale.zero_point
+        scaled_limits = (INT8[0] - zero_point, INT8[1] - zero_point)
+    else:
+        scaled_step, scaled_limits = blend.step / 2 ** _fraction_bits(residual_ratio), INT16
+    multiplier, shift = _fixed_point(layer, total_steps / scaled_step)
+
+    scaled_gain = round(scaled_step / blend.step * 2**BLEND_SHIFT)
+    residual_gain = round(residual_ratio * 2**BLEND_SHIFT)
+    offset = (blend.zero_point << BLEND_SHIFT) + (1 << BLEND_SHIFT - 1)
+    offset -= residual.zero_point * residual_gain if residual else 0
+    if max(scaled_gain, residual_gain) >> MULTIPLIER_BITS or abs(offset) > INT32_MAX:
+        raise _too_fine(layer)
+
+    table = None
+    if layer.activation:
+        table = output.quantise(layer.activation(blend.real(np.arange(-128, 128))))
+    return Parameters(
+        weights=weights,
+        bias=bias.astype(np.int32),
+        multiplier=multiplier,
+        shift=shift,
+        scaled_range=_in_steps(layer.sum_range, Scale(scaled_step, 0), scaled_limits),
+        scaled_gain=scaled_gain,
+        residual_gain=residual_gain,
+        offset=offset,
+        output_range=_in_steps(layer.output_range, blend, INT8),
+        table=table,
+    )
+
+
+def quantise_weights(layer: RealLayer, source: Scale) -> tuple[NDArray[np.int8] | None, Array]:
+    """The weights with `gain` folded in, and the real size of their step in each channel."""
+    gain = layer.gain.astype(np.float64)
+    if layer.weights is None:
+        return None, gain
+    if layer.weights.dtype == np.int8 and (gain > 0).all():
+        return np.ascontiguousarray(layer.weights), gain
+    real = layer.weights.reshape(len(gain), -1) * gain[:, None]
+    # A channel that training has all but switched off would get so fine a step that its bias
+    # overflowed.
+    steps = np.maximum(np.abs(real).max(axis=1) / 127, np.abs(layer.bias) / source.step / MAX_BIAS)
+    steps = np.maximum(steps, np.finfo(np.float32).tiny)
+    return np.rint(real / steps[:, None]).astype(np.int8).reshape(layer.weights.shape), steps
+
+
+def _check_accumulator(layer: RealLayer, weights: Array | None, bias: Array) -> None:
+    operator = layer.operator
+    if weights is not None:
+        terms = np.abs(weights.reshape(len(bias), -1).astype(np.int16)).sum(axis=1, dtype=np.int64)
+    elif operator.reduction == "sum":
+        terms = np.prod([n for loop, n in operator.loops if loop not in operator.output.loops])
+    else:
+        terms = 1
+    # 256, so that the bound also holds where the zero point is taken out through the bias.
+    worst = float(np.max(256.0 * terms + np.abs(bias)))
+    if not worst <= INT32_MAX:
+        raise BadInput(
+            f"The sums of layer {layer.name!r} could reach {worst:.3g}, which overflows int32; "
+            "split the layer along its input channels."
+        )
+
+
+def _fraction_bits(residual_ratio: float) -> int:
+    """Bits kept below the output's step, so that adding a residual rounds once in effect."""
+    if not residual_ratio:
+        return 0
+    # A sum larger than this saturates the output whatever the residual is.
+    useful_steps = 256 * (1 + residual_ratio)
+    return min(MAX_FRACTION_BITS, int(np.floor(np.log2(INT16[1] / useful_steps))))
+
+
+def _fixed_point(layer: RealLayer, ratios: Array) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+    """Multipliers and shifts with `multiplier / 2**shift` as near to `ratios` as they can be."""
+    shift = np.minimum(MULTIPLIER_BITS - np.frexp(ratios)[1], MAX_SHIFT)
+    if shift.min() < MIN_SHIFT:
+        raise _too_fine(layer)
+    multiplier = np.minimum(np.rint(np.ldexp(ratios, shift)), 2**MULTIPLIER_BITS - 1)
+    return multiplier.astype(np.int32), shift.astype(np.int32)
+
+
+def _in_steps(real: tuple[float, float], scale: Scale, limits: tuple[int, int]) -> tuple[int, int]:
+    low, high = np.clip(np.rint(np.array(real) / scale.step) + scale.zero_point, *limits)
+    return int(low), int(high)
+
+
+def _too_fine(layer: RealLayer) -> BadInput:
+    return BadInput(
+        f"The output step of layer {layer.name!r} is too fine for its inputs: rescaling stops at "
+        "256 times. Calibrate on more varied inputs, or widen that tensor's scale in the model."
+    )
