@@ -1,0 +1,42 @@
+"""The files of a project that drive Vitis HLS and Vivado, with its Makefile and README."""
+
+import re
+
+from codesign.emit.render import render_folder
+from codesign.hardware import clock, isa
+from codesign.hardware.platform import Platform
+
+TIME_LIMIT_MIN = 240
+
+# Two HP ports may share a port of the DRAM controller: HP0 with HP1 and HP2 with HP3 on Zynq-7000,
+# and HP1 with HP2 on Zynq UltraScale+. Weights take the least shared first.
+_WEIGHT_HP_PORTS = {"xc7": (2, 3, 1), "xcup": (1, 3, 2)}
+
+
+def vendor_files(platform: Platform) -> dict[str, str]:
+    """The text of each file, by its path in a project."""
+    variables = {
+        "tcl": _tcl_word,
+        "clock": clock,
+        "clock_mhz": clock.fabric_clock_mhz(platform.board, platform.clock_mhz),
+        "hp_ports": _hp_ports(platform),
+        "time_limit_min": TIME_LIMIT_MIN,
+    }
+    beside = render_folder("project", platform, **variables)
+    return render_folder("vivado", platform, **variables) | {
+        path.removeprefix("project/"): text for path, text in beside.items()
+    }
+
+
+def _hp_ports(platform: Platform) -> dict[int, list[str]]:
+    """The bundles on each HP port."""
+    bundles = dict.fromkeys(isa.bundles(platform.accelerator.weight_ports).values())
+    code, data, *weights = bundles
+    ports = zip(_WEIGHT_HP_PORTS[platform.board.family], weights, strict=False)
+    return {0: [code, data]} | {port: [bundle] for port, bundle in ports}
+
+
+def _tcl_word(text: str) -> str:
+    """`text` as one Tcl word, in which nothing is substituted."""
+    one_line = " ".join(text.split())
+    return '"' + re.sub(r'[][$"\\{}]', r"\\\g<0>", one_line) + '"'
