@@ -1,1 +1,6 @@
-"""The driver. It needs only NumPy, Pillow and pynq, and runs on Python 3.8."""
+"""The driver, for a board and for simulation. It needs only NumPy, Pillow and pynq."""
+
+from .driver import Driver
+from .errors import DriverError
+
+__all__ = ["Driver", "DriverError"]

@@ -1,0 +1,155 @@
+"""The `Fabric` of a PYNQ board."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from pathlib import Path
+from typing import Any, Mapping
+
+import numpy as np
+
+from .errors import CheckFailed, NoBoard
+from .handoff import Handoff, read_handoff
+from .project import read_checked, read_record
+
+INSTANCE = "accelerator_0"
+BITSTREAM, HANDOFF = "accelerator.bit", "accelerator.hwh"
+MEMINFO = Path("/proc/meminfo")
+MIB = 1 << 20
+
+# Vivado and PYNQ round the crystal's rate differently: 99.999 MHz and 100 MHz are one clock.
+CLOCK_TOLERANCE = 1.0005
+DEADLINE_FLOOR_S, DEADLINE_FACTOR = 2, 20
+
+
+class BoardBuffer:
+    def __init__(self, buffer: Any) -> None:
+        self.data = buffer
+        self.device_address = int(buffer.device_address)
+
+    def flush(self, start: int, end: int) -> None:
+        self.data[start:end].flush()
+
+    def invalidate(self, start: int, end: int) -> None:
+        self.data[start:end].invalidate()
+
+
+class Board:
+    """Checks the project's overlay, loads it and sets its clock."""
+
+    poll_interval_s = 50e-6
+
+    def __init__(self, project: Path, manifest: Mapping[str, Any]) -> None:
+        overlay = project / "overlay"
+        record = check_overlay(project, manifest)
+        handoff = read_handoff(overlay / HANDOFF, INSTANCE)
+        self._registers = _register_offsets(handoff, manifest, record["backend"])
+        self._buffer: Any = None
+        self._pynq = _import_pynq()
+        try:
+            self._pynq.PL.reset()  # or PYNQ may describe the overlay from a stale cache
+            self._overlay = self._pynq.Overlay(str(overlay.resolve() / BITSTREAM))
+            self._control = self._pynq.MMIO(handoff.base_address, handoff.range_bytes)
+        except (OSError, RuntimeError) as error:
+            raise NoBoard(
+                f"PYNQ could not load the overlay ({error}). It needs a {manifest['board']}, root "
+                "and PYNQ's environment: use Jupyter, or a shell opened with `sudo -i`."
+            ) from None
+        timed_mhz = min(record["clock_mhz"], handoff.clock_mhz)
+        self.clock_mhz = self._set_clock(f"fclk{handoff.clock_index}_mhz", timed_mhz)
+
+    def allocate(self, size_bytes: int) -> BoardBuffer:
+        total_bytes, free_bytes = _contiguous_memory()
+        needed = f"Too little contiguous memory: the program needs {size_bytes / MIB:.1f} MiB"
+        if 0 < total_bytes < size_bytes:
+            raise NoBoard(
+                f"{needed}, {(size_bytes - total_bytes) / MIB:.1f} MiB more than the board's whole "
+                "pool; enlarge it with cma= in the kernel's boot arguments."
+            )
+        # A low CmaFree alone proves nothing: Linux lends the pool to the page cache until asked.
+        try:
+            self._buffer = self._pynq.allocate((size_bytes,), dtype=np.uint8)
+        except (MemoryError, OSError, RuntimeError) as error:
+            raise NoBoard(
+                f"{needed} in one piece, and {free_bytes / MIB:.1f} MiB is free ({error}); shut "
+                "down other notebooks, or restart the board."
+            ) from None
+        return BoardBuffer(self._buffer)
+
+    def read(self, register: str) -> int:
+        return int(self._control.read(self._registers[register]))
+
+    def write(self, register: str, value: int) -> None:
+        self._control.write(self._registers[register], int(value))  # PYNQ refuses NumPy integers
+
+    def deadline_s(self, predicted_cycles: int) -> float:
+        return DEADLINE_FLOOR_S + DEADLINE_FACTOR * predicted_cycles / (self.clock_mhz * 1e6)
+
+    def close(self) -> None:
+        if self._buffer is not None:
+            self._buffer.freebuffer()
+            self._buffer = None
+
+    def _set_clock(self, name: str, timed_mhz: float) -> float:
+        """PYNQ picks the nearest rate, which may be faster, so this asks for less if need be."""
+        for percent in range(100, 49, -1):
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # that the rate is not the one asked for
+                setattr(self._pynq.Clocks, name, timed_mhz * percent / 100)
+            found_mhz = float(getattr(self._pynq.Clocks, name))
+            if found_mhz <= timed_mhz * CLOCK_TOLERANCE:
+                return found_mhz
+        raise CheckFailed(
+            f"The clock is too fast: it reads {found_mhz:.1f} MHz and will not go down to the "
+            f"{timed_mhz:.1f} MHz at which the design was timed; restart the board."
+        )
+
+
+def check_overlay(project: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
+    """The overlay's record, if its files are whole and were built for the program's hardware."""
+    overlay, remedy = project / "overlay", "run `codesign build` on this project"
+    if not (overlay / "overlay.json").is_file():
+        raise NoBoard(f"There is no bitstream in {overlay}; {remedy} first.")
+    keys = ("build_id", "backend", "clock_mhz", "sha256")
+    record = read_record(overlay / "overlay.json", keys, remedy)
+    if record["build_id"] != manifest["build_id"]:
+        raise CheckFailed(
+            f"Wrong bitstream: {overlay} was built with the id {record['build_id']:#010x}, but the "
+            f"program was compiled for {manifest['build_id']:#010x}; {remedy}."
+        )
+    for name in (BITSTREAM, HANDOFF):
+        read_checked(overlay / name, record["sha256"].get(name), f"copy it again, or {remedy}")
+    return record
+
+
+def _register_offsets(
+    handoff: Handoff, manifest: Mapping[str, Any], backend: str
+) -> Mapping[str, int]:
+    if backend == "rtl" and not handoff.registers:
+        return dict(manifest["registers"])  # the Verilog was generated from this very map
+    for name in manifest["registers"]:
+        if name not in handoff.registers:
+            raise CheckFailed(
+                f"Wrong bitstream: its {INSTANCE} has no register {name!r}; run `codesign build` "
+                "on this project."
+            )
+    return handoff.registers
+
+
+def _import_pynq() -> Any:
+    try:
+        import pynq
+    except ImportError as error:
+        raise NoBoard(
+            f"This Python cannot import pynq ({error}). On a board, use Jupyter or a shell opened "
+            "with `sudo -i`; from another machine, use `codesign run --on board --host USER@HOST`."
+        ) from None
+    return pynq
+
+
+def _contiguous_memory() -> tuple[int, int]:
+    """The bytes of the pool, and those of them that are free. Zero where Linux doesn't say."""
+    text = MEMINFO.read_text() if MEMINFO.exists() else ""
+    kib = dict(re.findall(r"^Cma(Total|Free):\s*(\d+) kB", text, re.MULTILINE))
+    return 1024 * int(kib.get("Total", 0)), 1024 * int(kib.get("Free", 0))

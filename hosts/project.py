@@ -1,0 +1,60 @@
+"""A project's manifest, and the files whose checksums it holds."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any, Mapping
+
+from .errors import BadInput, CheckFailed
+
+FORMAT = 1
+_NEEDED_KEYS = (
+    *("workload", "board", "clock_mhz", "build_id", "pointers", "registers", "phases"),
+    *("predicted_cycles", "memory_bytes", "segments", "self_test", "inputs", "outputs"),
+    *("macs", "fabric_macs", "preprocess", "labels", "random_weights"),
+)
+
+
+def read_record(path: Path, keys: tuple[str, ...], remedy: str) -> dict[str, Any]:
+    """A JSON file of a known format that has all of `keys`."""
+    try:
+        record = json.loads(path.read_bytes())
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}; {remedy}.") from None
+    except ValueError:
+        record = None
+    if not isinstance(record, dict):
+        raise BadInput(f"{path} is damaged; {remedy}.")
+    if record.get("format") != FORMAT:
+        raise BadInput(
+            f"{path} has format {record.get('format')!r}, but this driver reads format {FORMAT}; "
+            "use the release of codesign that wrote it."
+        )
+    for key in keys:
+        if key not in record:
+            raise BadInput(f"{path} lacks {key!r}; {remedy}.")
+    return record
+
+
+def read_manifest(project: Path) -> dict[str, Any]:
+    remedy = "a project is a folder that `codesign generate` wrote"
+    return read_record(project / "manifest.json", _NEEDED_KEYS, remedy)
+
+
+def read_checked(path: Path, sha256: str, remedy: str) -> bytes:
+    """A file's bytes, if they have that digest."""
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise CheckFailed(f"Cannot read {path}: {error.strerror}; {remedy}.") from None
+    if hashlib.sha256(data).hexdigest() != sha256:
+        raise CheckFailed(f"{path} is corrupt: its checksum is not the recorded one; {remedy}.")
+    return data
+
+
+def read_program_file(project: Path, entry: Mapping[str, Any]) -> bytes:
+    """One of the manifest's segments or self-test images."""
+    remedy = "copy the project again, or rebuild its program with `codesign compile`"
+    return read_checked(project / entry["file"], entry["sha256"], remedy)

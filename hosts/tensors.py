@@ -1,0 +1,109 @@
+"""A port's values in three forms: the model's own array, the integer tensor, and bytes in memory.
+
+A port is an entry of the manifest's `inputs` or `outputs`. A tensor is rows × columns × channels.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Mapping
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .errors import BadInput
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, NDArray
+
+Port = Mapping[str, Any]
+
+UINT8_OFFSET = 128
+
+
+def to_tensor(port: Port, array: ArrayLike) -> NDArray[Any]:
+    """The tensor for an array in the model's own layout and type."""
+    values = _checked(port, np.asarray(array))
+    if values.dtype.kind == "f":
+        limits = np.iinfo(port["tensor_dtype"])
+        with np.errstate(over="ignore"):  # what overflows is clipped like the rest
+            steps = np.rint(values.astype(np.float32) / np.float32(port["scale"]))
+        values = np.clip(steps + port["zero_point"], limits.min, limits.max)
+    elif port["dtype"] == "uint8":
+        values = values.astype(np.int16) - UINT8_OFFSET
+    return values.astype(port["tensor_dtype"]).transpose(port["axes"]).reshape(port["tensor_shape"])
+
+
+def from_tensor(port: Port, tensor: NDArray[Any]) -> NDArray[Any]:
+    """The array, in the model's own layout and type, that a tensor stands for."""
+    values = tensor.astype(np.int64)
+    if np.dtype(port["dtype"]).kind == "f":
+        values = (values - port["zero_point"]) * port["scale"]
+    elif port["dtype"] == "uint8":
+        values = values + UINT8_OFFSET
+    transposed = values.reshape([port["shape"][axis] for axis in port["axes"]])
+    return transposed.transpose(np.argsort(port["axes"])).astype(port["dtype"], order="C")
+
+
+def packed_bytes(port: Port) -> int:
+    """How much memory a port's tensor takes."""
+    rows, columns = port["layout"]["size"]
+    return int(rows * columns * _padded_depth(port) * np.dtype(port["tensor_dtype"]).itemsize)
+
+
+def pack(port: Port, tensor: NDArray[Any]) -> NDArray[np.uint8]:
+    """Memory's image of a tensor: [plane][row][column][block], with a window in each pixel."""
+    layout = port["layout"]
+    rows, columns = layout["size"]
+    row_step, column_step = layout["step"]
+    windows = sliding_window_view(_framed(port, tensor), (*layout["window"], tensor.shape[2]))
+    values = windows[::row_step, ::column_step].reshape(rows, columns, -1)
+    pixels = np.zeros((rows, columns, _padded_depth(port)), port["tensor_dtype"])
+    pixels[:, :, : values.shape[2]] = values
+    planes = pixels.reshape(rows, columns, -1, layout["block"]).transpose(2, 0, 1, 3)
+    return np.ascontiguousarray(planes).reshape(-1).view(np.uint8)
+
+
+def unpack(port: Port, data: bytes | NDArray[np.uint8]) -> NDArray[Any]:
+    """The tensor at the start of `data`, for a layout without windows, as every output's is."""
+    layout = port["layout"]
+    stored = np.frombuffer(data, np.uint8, packed_bytes(port)).view(port["tensor_dtype"])
+    planes = stored.reshape(-1, *layout["size"], layout["block"])
+    pixels = planes.transpose(1, 2, 0, 3).reshape(*layout["size"], -1)
+    rows, columns, channels = port["tensor_shape"]
+    return pixels[:rows, :columns, :channels].copy()
+
+
+def _padded_depth(port: Port) -> int:
+    (window_rows, window_columns), block = port["layout"]["window"], port["layout"]["block"]
+    return int(-(-window_rows * window_columns * port["tensor_shape"][2] // block) * block)
+
+
+def _framed(port: Port, tensor: NDArray[Any]) -> NDArray[Any]:
+    """The rectangle that the layout's windows cover, with the zero point outside the tensor."""
+    layout = port["layout"]
+    margins, cut = [], []
+    for axis in (0, 1):
+        start = layout["origin"][axis]
+        end = start + (layout["size"][axis] - 1) * layout["step"][axis] + layout["window"][axis]
+        before = max(0, -start)
+        margins.append((before, max(0, end - tensor.shape[axis])))
+        cut.append(slice(start + before, end + before))
+    return np.pad(tensor, [*margins, (0, 0)], constant_values=port["zero_point"])[tuple(cut)]
+
+
+def _checked(port: Port, array: NDArray[Any]) -> NDArray[Any]:
+    name, shape, dtype = port["name"], tuple(port["shape"]), np.dtype(port["dtype"])
+    if array.shape != shape and (1, *array.shape) != shape:  # a batch of one may be left out
+        raise BadInput(f"The input {name!r} must have the shape {shape}, not {array.shape}.")
+    if array.dtype.kind not in ("f" if dtype.kind == "f" else "iu"):
+        raise BadInput(f"The input {name!r} must hold {dtype} values, not {array.dtype}.")
+    if dtype.kind == "f":
+        if np.isnan(array).any():
+            raise BadInput(f"The input {name!r} holds NaN, which has no integer form.")
+    else:
+        limits, low, high = np.iinfo(port["dtype"]), int(array.min()), int(array.max())
+        if low < limits.min or high > limits.max:
+            raise BadInput(
+                f"The input {name!r} must fit {dtype}, but its values run from {low} to {high}."
+            )
+    return array.reshape(shape)
