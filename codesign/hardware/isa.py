@@ -19,6 +19,9 @@ VERSION = 1
 ADDRESS_BITS = 32
 SPACE_BIT = ADDRESS_BITS - 1
 
+# Co-simulation models this much memory, which the self-test must fit in.
+SELF_TEST_BYTES = 128 * 1024
+
 # The input buffer deals its words out to the banks a granule at a time, so a place in it has three
 # digits: the word in its granule, the bank, and the granule's first slot in that bank.
 SLOT_BITS, BANK_BITS, WORD_BITS = 16, 5, 8
@@ -172,7 +175,7 @@ COMMANDS = (
     Command("weight_read", "fill_weights", ("port_stride", *_names(_WEIGHT))),
     Command("weight_fill", "fill_weights", ("weight_words",)),
     Command("weight_replay", None, ("release_weights", "block_stride", *_BLOCKS)),
-    Command("compute", None, ("first", "last", *_BLOCKS)),
+    Command("compute", None, ("first", "last", "pixels", *_BLOCKS)),
     Command(
         "epilogue",
         "last",
@@ -209,12 +212,13 @@ def jump(words: int, granule: int, banks: int) -> int:
 
 def pointers(weight_ports: int) -> tuple[str, ...]:
     """The kernel's pointer arguments, in order. All hold the address of the program's memory."""
-    return ("program", "inputs", "outputs", *(f"weights{port}" for port in range(weight_ports)))
+    # No name may be a keyword of Verilog, SystemVerilog or VHDL, or Vitis renames its register.
+    return ("code", "inputs", "outputs", *(f"weights{port}" for port in range(weight_ports)))
 
 
 def bundles(weight_ports: int) -> dict[str, str]:
     """The AXI bundle of each pointer. The one writer shares with a reader, as AXI allows."""
-    names = {"program": "code", "inputs": "data", "outputs": "data"}
+    names = {"inputs": "data", "outputs": "data"}
     return {name: f"gmem_{names.get(name, name)}" for name in pointers(weight_ports)}
 
 
