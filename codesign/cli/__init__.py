@@ -9,7 +9,7 @@ import typer
 from codesign.cli.common import err
 from codesign.errors import CodesignError
 
-COMMANDS: tuple[str, ...] = ("run",)
+COMMANDS: tuple[str, ...] = ("run", "report")
 
 app = typer.Typer(
     help="Search, generate and run int8 accelerators for PYNQ boards.",

@@ -1,0 +1,170 @@
+"""One design in full, as the plain record that the page draws."""
+
+import re
+import shlex
+from collections.abc import Callable
+
+from codesign.hardware.accelerator import SCALE_QUEUE_DEPTH
+from codesign.reporting.evidence import RESOURCE_NAMES, comparisons
+from codesign.reporting.summary import Record, log_axis
+from codesign.reporting.text import byte_size, count, counted, figure
+
+_TILE_SIDES = ("groups", "outputs", "rows", "columns", "channels")
+
+
+def describe(front: Record, design: Record) -> Record:
+    layers = [_layer(front, design, layer) for layer in design["layers"]]
+    return {
+        "command": generate_command(front, design),
+        "accelerator": design["accelerator"],
+        "headlines": _headlines(front, design),
+        "diagram": _diagram_labels(front, design),
+        "resources": _resources(front, design),
+        "roofline": _roofline(front, design, layers),
+        "layers": layers,
+        "host_ms": design["host_ms"],
+        "cycle_parts": design["cycle_parts"],
+        "dram_parts": design["dram_parts"],
+        "energy_parts": design["energy_parts"],
+        "cycle_bound": _bound(design["cycles"], design["bound_cycles"], "{:,.0f} cycles".format),
+        "dram_bound": _bound(design["dram_bytes"], design["bound_dram_bytes"], _megabytes),
+        "evidence": _evidence(front, design),
+    }
+
+
+def generate_command(front: Record, design: Record) -> str:
+    run = front["run"]
+    run = f"./{run}" if run.startswith("-") else run  # or it would be read as an option
+    name = re.sub(r"[^\w.]+", "-", f"{front['workloads'][0]}-{design['id']}").strip("-.")
+    return shlex.join(
+        ["codesign", "generate", run, "--design", design["id"], "--out", f"build/{name}"]
+    )
+
+
+def _megabytes(size_bytes: float) -> str:
+    return f"{figure(size_bytes / 1e6)} MB"
+
+
+def _bound(value: int, bound: int, show: Callable[[float], str]) -> str:
+    excess = f"{100 * (value / bound - 1):,.1f}% above" if value > bound > 0 else "At"
+    return f"{excess} the lower bound of {show(bound)}, which no schedule on this design can beat."
+
+
+def _headlines(front: Record, design: Record) -> list[tuple[str, str, str]]:
+    """Name, figure and remark."""
+    scarcest = max(_resources(front, design), key=lambda row: row["used"] / row["board"])
+    host = f" + {figure(design['host_ms'])} ms on the ARM" if design["host_ms"] else ""
+    power_w = design["energy_mj"] / design["latency_ms"]
+    return [
+        ("Latency", f"{figure(design['latency_ms'])} ms", f"{design['cycles']:,} cycles{host}"),
+        ("Energy", f"{figure(design['energy_mj'])} mJ", f"{figure(power_w)} W on average"),
+        ("Area", f"{design['area']:.0%}", f"of the board's {scarcest['name']}, its largest share"),
+        ("Busy", f"{design['busy']:.0%}", f"of {design['macs_per_cycle']:,} multipliers"),
+        (
+            "DRAM traffic",
+            _megabytes(design["dram_bytes"]),
+            f"in a buffer of {byte_size(design['memory_bytes'])}",
+        ),
+    ]
+
+
+def _diagram_labels(front: Record, design: Record) -> dict[str, str]:
+    """The text for each `data-label` of the block diagram."""
+    a, buffers = design["accelerator"], design["buffer_bytes"]
+    bus = f"{a['bus_bits']} bits"
+    return {
+        "dram": f"{front['board_spec']['dram_sustained_gb_per_s']:g} GB/s",
+        "bus": bus,
+        "weight_ports": f"{counted(a['weight_ports'], 'port')} × {bus}",
+        "input_size": f"{byte_size(buffers['inputs'])} in {counted(a['m'], 'bank')}",
+        "input_shape": f"2 × {a['input_depth']:,} × {a['k']} B a bank",
+        "input_rate": f"{a['m'] * a['k']:,} B a cycle",
+        "weight_size": f"{byte_size(buffers['weights'])} of {a['weight_ram'].upper()}",
+        "weight_shape": f"2 × {a['weight_depth']:,} × {a['n'] * a['k']:,} B",
+        "weight_rate": f"{a['n'] * a['k']:,} B a cycle",
+        "array": f"{design['intrinsic'].upper()} {a['m']} × {a['n']} × {a['k']}",
+        "cells": f"{counted(a['m'], 'pixel')} × {counted(a['n'], 'output')}",
+        "lanes": f"{a['k']} multipliers a cell",
+        "packing": "two products a DSP" if a["packed"] else "one product a DSP",
+        "epilogue": counted(a["epilogue_lanes"], "lane"),
+        "queues": (
+            f"scales {byte_size(SCALE_QUEUE_DEPTH * a['bus_bits'] // 8)} · "
+            f"residuals {byte_size(buffers['residuals'])}"
+        ),
+    }
+
+
+def _resources(front: Record, design: Record) -> list[Record]:
+    return [
+        {
+            "name": name,
+            "used": design["resources"][key],
+            "budget": front["budget"][key],
+            "board": front["board_spec"][key],
+            "parts": {part: used[key] for part, used in design["resource_parts"].items()},
+        }
+        for key, name in RESOURCE_NAMES.items()
+        if front["board_spec"][key]
+    ]
+
+
+def _layer(front: Record, design: Record, layer: Record) -> Record:
+    several = len(front["workloads"]) > 1
+    tile = layer["schedule"]["tile"]
+    return {
+        "name": f"{layer['workload']}: {layer['name']}" if several else layer["name"],
+        "ms": layer["cycles"] / design["clock_mhz"] / 1e3,
+        "macs": layer["macs"],
+        "busy": layer["macs"] / max(1, layer["cycles"] * design["macs_per_cycle"]),
+        "dram_bytes": layer["dram_bytes"],
+        "limit": layer["limit"],
+        "mapping": layer["mapping"],
+        "tile": "×".join(str(tile[side]) for side in _TILE_SIDES),
+    }
+
+
+def _roofline(front: Record, design: Record, layers: list[Record]) -> Record:
+    """GMAC/s against MACs a byte. The slope is the DRAM's rate, or the ports' if that is less."""
+    a, clock_ghz = design["accelerator"], design["clock_mhz"] / 1e3
+    peak = design["macs_per_cycle"] * clock_ghz
+    channels = a["weight_ports"] + 2  # with the input reader's and the store's
+    slope_gb_per_s, slope_name = min(
+        (front["board_spec"]["dram_sustained_gb_per_s"], "DRAM"),
+        (channels * a["bus_bits"] / 8 * clock_ghz, "ports"),
+    )
+    shown = [
+        (index, layer["macs"] / layer["dram_bytes"], layer["busy"] * peak)
+        for index, layer in enumerate(layers)
+        if layer["macs"] and layer["dram_bytes"]
+    ]
+    ridge = peak / slope_gb_per_s
+    intensities = [intensity for _, intensity, _ in shown]
+    return {
+        "peak_gmac_per_s": peak,
+        "slope_gb_per_s": slope_gb_per_s,
+        "slope_name": slope_name,
+        "layers": [(index, round(x, 4), round(y, 6)) for index, x, y in shown],
+        "x": vars(log_axis([ridge / 3, ridge * 3, *intensities], room=1.6)),
+        "y": vars(log_axis([peak / 4, peak, *(rate for _, _, rate in shown)], room=1.6)),
+    }
+
+
+def _evidence(front: Record, design: Record) -> list[Record]:
+    names = RESOURCE_NAMES | {"cycles": "Cycles", "latency_ms": "Latency, ms"}
+    rows: list[Record] = []
+    for each in comparisons(design):
+        if not each.estimated and not each.observed:
+            continue
+        show = "{:,.3f}".format if each.quantity == "latency_ms" else count
+        scope = f" of {each.workload}" if each.workload and len(front["workloads"]) > 1 else ""
+        rows.append(
+            {
+                "quantity": names[each.quantity] + scope,
+                "estimated": show(each.estimated),
+                "observed": show(each.observed),
+                "basis": each.basis,
+                "backend": each.backend,
+                "error": each.error_text,
+            }
+        )
+    return rows

@@ -1,0 +1,115 @@
+"""The front at a glance: what the terminal, the picture and the page all show."""
+
+import math
+from dataclasses import dataclass
+
+from codesign.reporting.evidence import Comparison, latest_totals
+from codesign.reporting.evidence import Record as Record
+from codesign.reporting.text import counted, printable
+
+MARKS = ("recommended", "fastest", "smallest")
+TIMED_BASES = ("simulated", "measured")
+_TICKS_A_DECADE = ((1,), (1, 3), (1, 2, 5), (1, 1.5, 2, 3, 5, 7), (1, 1.2, 1.5, 2, 3, 4, 5, 6, 8))
+
+
+@dataclass(frozen=True)
+class Point:
+    """A design of the front. Every figure but those in `timed` is estimated."""
+
+    id: str
+    marks: tuple[str, ...]
+    array: str
+    latency_ms: float
+    energy_mj: float
+    area_percent: float
+    busy_percent: float
+    resources: dict[str, float]
+    timed: dict[str, Comparison]  # latency in ms, by basis
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    ticks: tuple[float, ...]
+    logarithmic: bool
+
+    def share(self, value: float) -> float:
+        """How far along the axis `value` lies, from 0 to 1."""
+        if self.logarithmic:
+            return math.log(value / self.low) / math.log(self.high / self.low)
+        return (value - self.low) / (self.high - self.low)
+
+
+@dataclass(frozen=True)
+class Summary:
+    title: str
+    search: str
+    points: list[Point]
+    dominated: list[dict[str, float]]  # those within the axes
+    axes: dict[str, Axis]
+    timed_bases: list[str]
+
+
+def summarise(front: Record) -> Summary:
+    points = [_point(front, design) for design in front["designs"]]
+    timed_ms = [each.observed for point in points for each in point.timed.values()]
+    axes = {
+        "latency_ms": log_axis([point.latency_ms for point in points] + timed_ms, room=1.25),
+        "energy_mj": log_axis([point.energy_mj for point in points], room=1.25),
+        "area_percent": Axis(0, 108, (0, 25, 50, 75, 100), logarithmic=False),
+    }
+    others = (
+        {"latency_ms": latency_ms, "energy_mj": energy_mj, "area_percent": 100 * area}
+        for latency_ms, energy_mj, area in front["dominated"]
+    )
+    limits = [f"{name} ≤ {value:g}" for name, value in front["limits"].items()]
+    search = [
+        f"{len(points):,} on the front, of {counted(front['trials'], 'feasible design')}",
+        f"{front['clock_mhz']:g} MHz assumed",
+        f"seed {front['seed']}",
+    ]
+    return Summary(
+        title=printable(f"{' + '.join(front['workloads'])} on {front['board']}"),
+        search=" · ".join(search + limits),
+        points=points,
+        dominated=[other for other in others if other["latency_ms"] <= axes["latency_ms"].high],
+        axes=axes,
+        timed_bases=[basis for basis in TIMED_BASES if any(basis in p.timed for p in points)],
+    )
+
+
+def log_axis(values: list[float], room: float) -> Axis:
+    """An axis that reaches a factor `room` past `values`, with as many round ticks as read well."""
+    positive = [value for value in values if value > 0] or [1.0]
+    low, high = min(positive) / room, max(positive) * room
+    decades = range(math.floor(math.log10(low)), math.ceil(math.log10(high)))
+    for steps in _TICKS_A_DECADE:
+        round_values = (float(f"{step}e{decade}") for decade in decades for step in steps)
+        ticks = tuple(tick for tick in round_values if low <= tick <= high)
+        if len(ticks) >= 4:
+            break
+    return Axis(low, high, ticks, logarithmic=True)
+
+
+def marks(front: Record, design: Record) -> tuple[str, ...]:
+    return tuple(mark for mark in MARKS if front[mark] == design["id"])
+
+
+def _point(front: Record, design: Record) -> Point:
+    totals = latest_totals(design, front["workloads"])
+    return Point(
+        id=design["id"],
+        marks=marks(front, design),
+        array="{m}×{n}×{k}".format_map(design["accelerator"]),
+        latency_ms=design["latency_ms"],
+        energy_mj=design["energy_mj"],
+        area_percent=100 * design["area"],
+        busy_percent=100 * design["busy"],
+        resources=design["resources"],
+        timed={
+            basis: totals[basis, "latency_ms"]
+            for basis in TIMED_BASES
+            if (basis, "latency_ms") in totals
+        },
+    )

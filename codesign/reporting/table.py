@@ -1,0 +1,64 @@
+"""The front as a table for the terminal."""
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from codesign.reporting.summary import Point, Record, summarise
+from codesign.reporting.text import count, figure
+
+MAX_ROWS = 20
+_SIGNS = {"recommended": "*", "fastest": "F", "smallest": "S"}
+
+
+def front_table(front: Record) -> Table:
+    summary = summarise(front)
+    shown = _thinned(summary.points)
+    caption = ", ".join(f"{sign} {mark}" for mark, sign in _SIGNS.items()) + "."
+    if len(shown) < len(summary.points):
+        caption += f"\n{len(shown)} of {len(summary.points)} designs; the report has them all."
+    table = Table(
+        title=Text(f"Pareto front of {summary.title} (estimated)", style="bold"),
+        caption=Text(caption, style="dim"),
+        title_justify="left",
+        caption_justify="left",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+        padding=(0, 0, 0, 1),
+        pad_edge=False,
+    )
+    rows = [_cells(point, has_uram=front["board_spec"]["uram"] > 0) for point in shown]
+    for heading in rows[0]:
+        is_name = heading in ("", "design", "m×n×k")
+        table.add_column(heading, justify="left" if is_name else "right", overflow="fold")
+    for point, cells in zip(shown, rows, strict=True):
+        style = "bold" if "recommended" in point.marks else None
+        table.add_row(*map(Text, cells.values()), style=style)
+    return table
+
+
+def _cells(point: Point, has_uram: bool) -> dict[str, str]:
+    return {
+        "": "".join(_SIGNS[mark] for mark in point.marks),
+        "design": point.id,
+        "m×n×k": point.array,
+        "ms": figure(point.latency_ms),
+        "mJ": figure(point.energy_mj),
+        "area": f"{point.area_percent:.0f}%",
+        "busy": f"{point.busy_percent:.0f}%",
+        "DSP": count(point.resources["dsp"]),
+        "BRAM": count(point.resources["bram36"]),
+        **({"URAM": count(point.resources["uram"])} if has_uram else {}),
+        "kLUT": f"{point.resources['lut'] / 1e3:.1f}",
+    }
+
+
+def _thinned(points: list[Point]) -> list[Point]:
+    """Evenly spread rows, in which each marked design takes the place of its nearest."""
+    if len(points) <= MAX_ROWS:
+        return points
+    spread = {round(row * (len(points) - 1) / (MAX_ROWS - 1)) for row in range(MAX_ROWS)}
+    marked = {index for index, point in enumerate(points) if point.marks}
+    for index in sorted(marked - spread):
+        spread.remove(min((abs(other - index), other) for other in spread - marked)[1])
+    return [points[index] for index in sorted(spread | marked)]
