@@ -1,0 +1,104 @@
+"""Turns a picture into a model's input. Calibration and the driver both use it.
+
+A description has the input's `shape`, `dtype` and `layout`, and these:
+
+    fit            crop, letterbox or stretch
+    resize         for crop, the short side before cropping; None just covers the input
+    fill           for letterbox, the level of the bars, from 0 to 255
+    interpolation  nearest, bilinear, bicubic or lanczos
+    channels       rgb, bgr or grey
+    divisor, mean, deviation    a value is (level / divisor - mean) / deviation
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Mapping
+
+import numpy as np
+from PIL import Image, ImageOps
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+FORMAT = 1
+
+
+def load_picture(path: str | Path, description: Mapping[str, Any]) -> NDArray[Any]:
+    """The picture in the model's own shape and type. A bad file raises OSError or ValueError."""
+    try:
+        with Image.open(path) as stored:
+            picture = _as_seen(stored)
+    except (Image.DecompressionBombError, SyntaxError) as error:  # Pillow's word for a broken PNG
+        raise ValueError(str(error)) from None
+    return prepare_picture(picture, description)
+
+
+def prepare_picture(picture: Image.Image, description: Mapping[str, Any]) -> NDArray[Any]:
+    """The same, for an RGB picture in memory."""
+    if description["format"] > FORMAT:
+        raise ValueError("the preprocessing was described by a later release; upgrade the driver")
+    if description["channels"] == "grey":
+        picture = picture.convert("L")
+    levels = np.atleast_3d(np.asarray(_fitted(picture, description), np.float64))
+    if description["channels"] == "bgr":
+        levels = levels[:, :, ::-1]
+    values = (levels / description["divisor"] - description["mean"]) / description["deviation"]
+    if description["layout"] == "nchw":
+        values = values.transpose(2, 0, 1)
+    dtype = np.dtype(description["dtype"])
+    if dtype.kind != "f":
+        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return np.ascontiguousarray(values.reshape(description["shape"]), dtype)
+
+
+def input_size(description: Mapping[str, Any]) -> tuple[int, int]:
+    """The model's width and height."""
+    shape = description["shape"]
+    height, width = shape[-2:] if description["layout"] == "nchw" else shape[-3:-1]
+    return width, height
+
+
+def _as_seen(picture: Image.Image) -> Image.Image:
+    """What a viewer shows: upright, 8-bit RGB, and on white where it is transparent."""
+    picture = ImageOps.exif_transpose(picture)
+    # Pillow's own conversion would clip these at 255 instead of scaling them.
+    if picture.mode.startswith("I") or picture.mode == "F":
+        white = 1.0 if picture.mode == "F" else 65535.0
+        levels = np.clip(np.rint(np.asarray(picture) / white * 255), 0, 255)
+        picture = Image.fromarray(levels.astype(np.uint8))
+    if picture.mode in ("RGBA", "LA", "PA") or "transparency" in picture.info:
+        paper = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(paper, picture.convert("RGBA"))
+    return picture.convert("RGB")
+
+
+def _fitted(picture: Image.Image, description: Mapping[str, Any]) -> Image.Image:
+    width, height = size = input_size(description)
+    method = getattr(Image, description["interpolation"].upper())
+    if description["fit"] == "stretch":
+        return picture.resize(size, method)
+    if description["fit"] == "letterbox":
+        zoom = min(width / picture.width, height / picture.height)
+        inner = max(1, round(picture.width * zoom)), max(1, round(picture.height * zoom))
+        canvas = Image.new(picture.mode, size, (description["fill"],) * len(picture.getbands()))
+        canvas.paste(
+            picture.resize(inner, method), ((width - inner[0]) // 2, (height - inner[1]) // 2)
+        )
+        return canvas
+    zoom = max(
+        width / picture.width,
+        height / picture.height,
+        (description["resize"] or 0) / min(picture.size),
+    )
+    # Only the part that is kept is resized, so that a long, thin picture needs no more memory.
+    left, right = _middle(picture.width, zoom, width)
+    top, bottom = _middle(picture.height, zoom, height)
+    return picture.resize(size, method, box=(left, top, right, bottom))
+
+
+def _middle(length: int, zoom: float, kept: int) -> tuple[float, float]:
+    """The ends, before zooming, of the `kept` pixels in the middle. It rounds like torchvision."""
+    zoomed = max(kept, int(length * zoom + 1e-6))
+    start = round((zoomed - kept) / 2)
+    return start * length / zoomed, (start + kept) * length / zoomed
