@@ -1,22 +1,94 @@
 """Built-in networks and file readers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
+from codesign.files import read_yaml
 from codesign.ir.graph import Graph
-from codesign.workloads.onnx_reader.file import TensorStore
-from codesign.workloads.onnx_reader.model import read_model, read_onnx
-from codesign.workloads.resnet import resnet_model
+from codesign.workloads.calibration import (
+    Ranges,
+    integer_graph,
+    measure_ranges,
+    needs_calibration,
+    with_headroom,
+    with_scales,
+)
+from codesign.workloads.catalogue import read_network
+from codesign.workloads.network import Network, Progress
+from codesign.workloads.preprocessing import describe, takes_pictures
+from codesign.workloads.samples import (
+    Sample,
+    calibration_files,
+    is_picture,
+    read_samples,
+    synthetic_samples,
+)
 from codesign.workloads.selection import select_layers
+from codesign.workloads.synthetic import with_random_weights
+
+SYNTHETIC_HEADROOM = 1.5
 
 
 def load_workload(
     workload: str | Path, *, sizes: Mapping[str, int] | None = None, layers: str | None = None
 ) -> Graph:
     """The shapes of a built-in network or a model file. Nothing is downloaded."""
-    if workload in ("resnet", "resnet18"):
-        model = resnet_model((2, 2, 2, 2), False, None)
-        network = read_model(model, "resnet18", sizes or {}, TensorStore("resnet18", None, False))
-    else:
-        network = read_onnx(Path(workload), sizes or {}, False)
-    return select_layers(network.graph(), layers)
+    return select_layers(read_network(workload, sizes or {}, False, _quiet).graph(), layers)
+
+
+def quantise_workload(
+    workload: str | Path,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    layers: str | None = None,
+    calibration: Path | None = None,
+    preprocess: Path | None = None,
+    random_weights: bool = False,
+    progress: Progress | None = None,
+) -> Graph:
+    """The layers of `load_workload`, with the integers that run them."""
+    progress = progress or _quiet
+    settings = None if preprocess is None else read_yaml(Path(preprocess))
+    files = [] if calibration is None else calibration_files(Path(calibration))
+    network = read_network(workload, sizes or {}, not random_weights, progress)
+    select_layers(network.graph(), layers)  # a bad range is refused before the slow part
+    if random_weights:
+        network = with_random_weights(network)
+    if settings is not None:
+        network = replace(network, preprocess=describe(settings, network.inputs[0], preprocess))
+
+    ranges: Ranges = {}
+    if needs_calibration(network):
+        if not files or any(map(is_picture, files)):
+            network = _with_some_preprocessing(network, progress)
+        ranges = _calibrate(network, files, progress)
+    elif files:
+        progress(f"{network.name} has its own scales, so {calibration} is not used")
+    return select_layers(integer_graph(with_scales(network, ranges)), layers)
+
+
+def _with_some_preprocessing(network: Network, progress: Progress) -> Network:
+    port = network.inputs[0]
+    if network.preprocess or not takes_pictures(port):
+        return network
+    progress(f"Assuming that {port.name!r} is a plain picture; --preprocess describes any other")
+    return replace(network, preprocess=describe({}, port, network.name))
+
+
+def _calibrate(network: Network, files: list[Path], progress: Progress) -> Ranges:
+    def from_files() -> Iterator[Sample]:
+        for number, path in enumerate(files, start=1):
+            progress(f"Calibrating on file {number} of {len(files)}")
+            yield from read_samples(network, path)
+
+    if files:
+        return measure_ranges(network, from_files())
+    kind = "synthetic pictures" if network.preprocess else "noise"
+    progress(f"Calibrating on {kind}; --calibration takes real inputs")
+    ranges = measure_ranges(network, synthetic_samples(network))
+    return with_headroom(network, ranges, SYNTHETIC_HEADROOM)
+
+
+def _quiet(message: str) -> None:
+    """Reports nothing."""

@@ -1,14 +1,16 @@
 """A network in real numbers: what every reader gives, and what quantisation takes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from codesign.ir.graph import Graph, Layer, Parameters, Port, Tensor
-from codesign.ir.quantise import RealLayer, Scale
+from codesign.ir.quantise import Array, RealLayer, Scale
 
 Shape = tuple[int, int, int]
+Progress = Callable[[str], None]
+Weights = Callable[[str, tuple[int, ...]], Array]  # gives the array of this name and shape
 
 MAX_NAME_LENGTH = 64
 

@@ -1,16 +1,12 @@
 """ResNet-18 and ResNet-50 as ONNX models, with their weights named as in PyTorch."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import onnx
 from onnx import helper
 
-from codesign.ir.quantise import Array
-
-# Gives the array of this name and shape.
-Weights = Callable[[str, tuple[int, ...]], Array]
+from codesign.workloads.network import Weights
 
 PICTURE_SHAPE = (1, 3, 224, 224)
 CLASSES = 1000
