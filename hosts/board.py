@@ -47,17 +47,30 @@ class Board:
         self._registers = _register_offsets(handoff, manifest, record["backend"])
         self._buffer: Any = None
         self._pynq = _import_pynq()
+        clock, timed_mhz = (
+            f"fclk{handoff.clock_index}_mhz",
+            min(record["clock_mhz"], handoff.clock_mhz),
+        )
         try:
             self._pynq.PL.reset()  # or PYNQ may describe the overlay from a stale cache
-            self._overlay = self._pynq.Overlay(str(overlay.resolve() / BITSTREAM))
+            self._overlay = self._pynq.Overlay(str(overlay.resolve() / BITSTREAM), download=False)
+            # Left to set the clocks, PYNQ up to 3.1 copies divisors that may be for another PLL,
+            # and 4.0.0 fails on a Zynq-7000.
+            self._overlay.clock_dict = {}
+            self._set_clock(clock, timed_mhz)
+            self._overlay.download()
             self._control = self._pynq.MMIO(handoff.base_address, handoff.range_bytes)
         except (OSError, RuntimeError) as error:
             raise NoBoard(
                 f"PYNQ could not load the overlay ({error}). It needs a {manifest['board']}, root "
                 "and PYNQ's environment: use Jupyter, or a shell opened with `sudo -i`."
             ) from None
-        timed_mhz = min(record["clock_mhz"], handoff.clock_mhz)
-        self.clock_mhz = self._set_clock(f"fclk{handoff.clock_index}_mhz", timed_mhz)
+        self.clock_mhz = float(getattr(self._pynq.Clocks, clock))
+        if self.clock_mhz > timed_mhz * CLOCK_TOLERANCE:
+            raise CheckFailed(
+                f"The clock is too fast: it reads {self.clock_mhz:.1f} MHz, and will not stay at "
+                f"or below the {timed_mhz:.1f} MHz that was timed; restart the board."
+            )
 
     def allocate(self, size_bytes: int) -> BoardBuffer:
         total_bytes, free_bytes = _contiguous_memory()
@@ -91,19 +104,14 @@ class Board:
             self._buffer.freebuffer()
             self._buffer = None
 
-    def _set_clock(self, name: str, timed_mhz: float) -> float:
+    def _set_clock(self, name: str, timed_mhz: float) -> None:
         """PYNQ picks the nearest rate, which may be faster, so this asks for less if need be."""
         for percent in range(100, 49, -1):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # that the rate is not the one asked for
                 setattr(self._pynq.Clocks, name, timed_mhz * percent / 100)
-            found_mhz = float(getattr(self._pynq.Clocks, name))
-            if found_mhz <= timed_mhz * CLOCK_TOLERANCE:
-                return found_mhz
-        raise CheckFailed(
-            f"The clock is too fast: it reads {found_mhz:.1f} MHz and will not go down to the "
-            f"{timed_mhz:.1f} MHz at which the design was timed; restart the board."
-        )
+            if getattr(self._pynq.Clocks, name) <= timed_mhz * CLOCK_TOLERANCE:
+                return
 
 
 def check_overlay(project: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:

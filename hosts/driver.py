@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -40,16 +41,20 @@ class Driver:
     def __init__(self, project: str | Path, *, fabric: Fabric | None = None) -> None:
         project = Path(project)
         self.manifest = manifest = read_manifest(project)
-        self.latency_ms: float | None = None  # of the latest run, from start to done
+        self.latency_ms = math.nan  # of the latest run, from start to done
         segments = [(at["offset"], read_program_file(project, at)) for at in manifest["segments"]]
         before = read_program_file(project, manifest["self_test"]["before"])
         after = read_program_file(project, manifest["self_test"]["after"])
 
-        self.fabric = fabric or Board(project, manifest)
+        self.clock_mhz: float = manifest["clock_mhz"]
+        if fabric is None:
+            fabric = Board(project, manifest)
+            self.clock_mhz = fabric.clock_mhz
+        self._fabric = fabric
         self._open = True
         with ExitStack() as on_failure:
             on_failure.callback(self.close)
-            self._memory = self.fabric.allocate(max(manifest["memory_bytes"], len(before)))
+            self._memory = self._fabric.allocate(max(manifest["memory_bytes"], len(before)))
             self._point_at_memory()
             self._check_build_id()
             self._self_test(before, after)
@@ -98,7 +103,7 @@ class Driver:
         """Gives the memory back."""
         if self._open:
             self._open = False
-            self.fabric.close()
+            self._fabric.close()
 
     def __enter__(self) -> Driver:
         return self
@@ -113,7 +118,6 @@ class Driver:
         manifest = self.manifest
         if not self._open:
             raise BadInput("This driver is closed; make a new one.")
-        self._await_idle()
         for index, port in enumerate(manifest["inputs"]):
             self._store(port["offset"], packed[index])
         self.latency_ms = 1e3 * self._execute(
@@ -142,13 +146,13 @@ class Driver:
                 "one; restart the board, so that its memory is allocated afresh."
             )
         for pointer in self.manifest["pointers"]:
-            self.fabric.write(f"{pointer}_1", low)
-            self.fabric.write(f"{pointer}_2", high)
+            self._fabric.write(f"{pointer}_1", low)
+            self._fabric.write(f"{pointer}_2", high)
 
     def _check_build_id(self) -> None:
         # A run of no phases touches no memory, so it is safe on the wrong accelerator.
         self._execute(0, 0, "an empty program")
-        found, expected = self.fabric.read("build_id"), self.manifest["build_id"]
+        found, expected = self._fabric.read("build_id"), self.manifest["build_id"]
         if found != expected:
             raise CheckFailed(
                 f"Wrong bitstream: the hardware's build id is {found:#010x}, but the program was "
@@ -168,35 +172,37 @@ class Driver:
 
     def _execute(self, phases: int, predicted_cycles: int, what: str) -> float:
         """Runs the first `phases` of the program in memory. Gives the seconds that took."""
-        self.fabric.write("phases", phases)
+        self._fabric.write("phases", phases)
         started_s = time.perf_counter()
-        self.fabric.write("CTRL", AP_START)
-        self._await(AP_DONE, predicted_cycles, what)
+        self._fabric.write("CTRL", AP_START)
+        try:
+            self._await_done(predicted_cycles, what)
+        except KeyboardInterrupt:
+            # The fabric carries on, so its memory must not be reused or given back yet.
+            self._await_done(predicted_cycles, what, AP_IDLE)
+            raise
         return time.perf_counter() - started_s
 
-    def _await_idle(self) -> None:
-        # An interrupted run carries on in the fabric, and its ap_done must not pass for the next's.
-        self._await(AP_IDLE, self.manifest["predicted_cycles"], "an earlier run")
-        self.fabric.read("CTRL")
-
-    def _await(self, flag: int, predicted_cycles: int, what: str) -> None:
-        allowed_s = self.fabric.deadline_s(predicted_cycles)
+    def _await_done(self, predicted_cycles: int, what: str, flag: int = AP_DONE) -> None:
+        allowed_s = self._fabric.deadline_s(predicted_cycles)
         deadline_s = time.perf_counter() + allowed_s
         while True:
             overdue = time.perf_counter() > deadline_s  # first, so that a late wake-up is no hang
-            if self.fabric.read("CTRL") & flag:
+            if self._fabric.read("CTRL") & flag:
                 return
             if overdue:
+                registers = self._register_dump()
+                self.close()  # or a late ap_done could pass for the next run's
                 raise CheckFailed(
                     f"The accelerator hung: {what} did not finish in {allowed_s:.3g} s. Check that "
                     "its memory ports are connected and clocked, and restart the board. "
-                    f"Registers: {self._register_dump()}."
+                    f"Registers: {registers}."
                 )
-            if self.fabric.poll_interval_s:
-                time.sleep(self.fabric.poll_interval_s)
+            if self._fabric.poll_interval_s:
+                time.sleep(self._fabric.poll_interval_s)
 
     def _register_dump(self) -> str:
-        values = {name: self.fabric.read(name) for name in self.manifest["registers"]}
+        values = {name: self._fabric.read(name) for name in self.manifest["registers"]}
         flags = {"ap_start": AP_START, "ap_done": AP_DONE, "ap_idle": AP_IDLE}
         return ", ".join(
             [f"{name}={int(bool(values['CTRL'] & flag))}" for name, flag in flags.items()]

@@ -45,7 +45,7 @@ def read_handoff(path: Path, instance: str) -> Handoff:
 
 def _registers(module: ElementTree.Element) -> dict[str, int]:
     return {
-        # Vitis HLS adds _r to an argument whose name is an HDL keyword, as `program` is.
+        # Vitis HLS adds _r to an argument whose name is an HDL keyword.
         re.sub(r"_r(?=(_[12])?$)", "", register.attrib["NAME"]): int(offset.attrib["VALUE"], 0)
         for register in module.iter("REGISTER")
         for offset in register.findall("PROPERTY[@NAME='ADDRESS_OFFSET']")

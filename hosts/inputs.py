@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tokenize
 import zipfile
 import zlib
 from pathlib import Path
@@ -10,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Mapping
 import numpy as np
 
 from .errors import BadInput
-from .preprocess import load_picture
 from .tensors import to_tensor
 
 if TYPE_CHECKING:
@@ -18,10 +18,17 @@ if TYPE_CHECKING:
 
 ARRAY_SUFFIXES = (".npy", ".npz")
 PICTURE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".png", ".ppm", ".tif", ".tiff", ".webp")
+# All that numpy.load raises for a bad header, a size beyond memory, or a broken or locked archive.
+_DAMAGE = (
+    *(ValueError, EOFError, SyntaxError, tokenize.TokenError, MemoryError),
+    *(zipfile.BadZipFile, zlib.error, RuntimeError),
+)
 
 
 def input_files(folder: Path) -> list[Path]:
     """The pictures and arrays in a folder, in name order."""
+    if not folder.is_dir():
+        raise BadInput(f"There is no folder {folder}; make it, and put the inputs there.")
     files = sorted(
         path
         for path in folder.iterdir()
@@ -38,15 +45,13 @@ def input_tensors(
     manifest: Mapping[str, Any], source: str | Path | ArrayLike | Mapping[str, ArrayLike]
 ) -> dict[str, NDArray[Any]]:
     """The tensor of each input, from a file, an array, or arrays by input name."""
-    given = _read(manifest, Path(source)) if isinstance(source, (str, Path)) else source
-    names = [port["name"] for port in manifest["inputs"]]
-    if not isinstance(given, Mapping):
-        if len(names) > 1:
-            raise BadInput(f"The model has the inputs {names}; give an .npz with those keys.")
-        given = {names[0]: given}
-    if set(given) != set(names):
-        raise BadInput(f"The model's inputs are {names}, but the keys given are {list(given)}.")
-    return {port["name"]: to_tensor(port, given[port["name"]]) for port in manifest["inputs"]}
+    if not isinstance(source, (str, Path)):
+        return _tensors(manifest, source)
+    given = _read(manifest, Path(source))
+    try:
+        return _tensors(manifest, given)
+    except BadInput as error:
+        raise BadInput(f"{source}: {error}") from None
 
 
 def read_arrays(path: Path) -> Any:
@@ -57,8 +62,19 @@ def read_arrays(path: Path) -> Any:
             return loaded if isinstance(loaded, np.ndarray) else dict(loaded)
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except _DAMAGE:
         raise BadInput(f"{path} is damaged, or is not a NumPy file of numbers.") from None
+
+
+def _tensors(manifest: Mapping[str, Any], given: Any) -> dict[str, NDArray[Any]]:
+    names = [port["name"] for port in manifest["inputs"]]
+    if not isinstance(given, Mapping):
+        if len(names) > 1:
+            raise BadInput(f"The model has the inputs {names}; give an .npz with those keys.")
+        given = {names[0]: given}
+    if set(given) != set(names):
+        raise BadInput(f"The model's inputs are {names}, but the keys given are {list(given)}.")
+    return {port["name"]: to_tensor(port, given[port["name"]]) for port in manifest["inputs"]}
 
 
 def _read(manifest: Mapping[str, Any], path: Path) -> Any:
@@ -71,6 +87,8 @@ def _read(manifest: Mapping[str, Any], path: Path) -> Any:
             f"This project has no preprocessing for pictures, so it cannot read {path}; give an "
             ".npy or .npz, or generate it with --preprocess."
         )
+    from .preprocess import load_picture  # only pictures need Pillow
+
     try:
         return load_picture(path, manifest["preprocess"])
     except (OSError, ValueError) as error:

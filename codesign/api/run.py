@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from codesign.errors import BadInput, CheckFailed, MissingTool, unknown_name
 from codesign.files import write_file
 from codesign.hosts import Driver, DriverError
+from codesign.hosts.board import check_overlay
 from codesign.hosts.inputs import input_tensors
 from codesign.hosts.project import read_manifest
 from codesign.hosts.results import describe, npz_bytes, output_arrays
@@ -17,6 +18,7 @@ from codesign.ir.reference import run_reference
 from codesign.ir.storage import load_graph
 from codesign.simulate import csim
 from codesign.simulate.device import SimulatedFabric
+from codesign.toolchain.remote import run_on_board
 
 Tensors = dict[str, NDArray[Any]]
 Progress = Callable[[str], None]
@@ -63,20 +65,26 @@ def _run(
     inputs = input_tensors(manifest, source)
     progress("Running the integer reference")
     expected = _on_reference(project, inputs)
-    timing = {
-        "cycles": None,
-        "latency_ms": manifest["predicted_cycles"] / manifest["clock_mhz"] / 1e3,
-        "basis": "estimated",
-        "clock_mhz": manifest["clock_mhz"],
-    }
-    found = expected
+    found, timing = expected, _timing_of(manifest)
     if on == "csim":
         found = _on_csim(project, manifest, inputs, progress)
+    elif on == "rtl":
+        found, cycles = _on_rtl(project, manifest, inputs, progress)
+        timing = _timing_of(manifest, cycles)
+    elif on == "board":
+        found, measured = _on_board(project, manifest, inputs, host, progress)
+        timing |= {key: measured[key] for key in ("latency_ms", "clock_mhz")}
+        timing["basis"] = "measured"
 
     outputs = output_arrays(manifest, found)
     if output is not None:
         write_file(Path(output), npz_bytes(outputs))
     mismatch = _mismatch(found, expected)
+    if timing["basis"] != "estimated" and mismatch is None:  # a wrong answer's time means nothing
+        from codesign.api.record import record_result
+
+        figures = {key: value for key, value in timing.items() if value is not None}
+        record_result(project, {"workload": manifest["workload"], "backend": on, **figures})
     return {
         "on": on,
         "matches_reference": mismatch is None,
@@ -85,6 +93,19 @@ def _run(
         **{key: manifest[key] for key in ("predicted_cycles", "macs", "fabric_macs")},
         "random_weights": manifest["random_weights"],
         **describe(manifest, outputs),
+    }
+
+
+def _timing_of(manifest: Mapping[str, Any], cycles: int | None = None) -> dict[str, Any]:
+    """The time that simulated `cycles` stand for or, without them, the predicted time."""
+    clock_mhz = manifest["clock_mhz"]
+    return {
+        "cycles": cycles,
+        "latency_ms": (manifest["predicted_cycles"] if cycles is None else cycles)
+        / clock_mhz
+        / 1e3,
+        "basis": "estimated" if cycles is None else "simulated",
+        "clock_mhz": clock_mhz,
     }
 
 
@@ -102,6 +123,34 @@ def _on_csim(
     progress("Running the C simulation")
     with Driver(project, fabric=fabric) as driver:
         return driver.run_tensors(inputs)
+
+
+def _on_rtl(
+    project: Path, manifest: Mapping[str, Any], inputs: Tensors, progress: Progress
+) -> tuple[Tensors, int]:
+    from codesign.simulate import verilator
+
+    progress("Compiling the Verilog, unless that has been done")
+    registers = {**manifest["registers"], **verilator.COUNTERS}
+    fabric = SimulatedFabric(verilator.build_library(project), registers)
+    progress(f"Simulating about {manifest['predicted_cycles']:,} cycles")
+    with Driver(project, fabric=fabric) as driver:
+        return driver.run_tensors(inputs), fabric.read("cycles")
+
+
+def _on_board(
+    project: Path,
+    manifest: Mapping[str, Any],
+    inputs: Tensors,
+    host: str | None,
+    progress: Progress,
+) -> tuple[Tensors, dict[str, Any]]:
+    if host is not None:
+        check_overlay(project, manifest)  # here, before the copy and the password
+        return run_on_board(project, host, inputs, progress)
+    with Driver(project) as driver:
+        found = driver.run_tensors(inputs)
+        return found, {"latency_ms": driver.latency_ms, "clock_mhz": driver.clock_mhz}
 
 
 def _mismatch(found: Tensors, expected: Tensors) -> str | None:

@@ -1,0 +1,188 @@
+"""Runs a project on a board through the system's ssh.
+
+Passwords and host keys are left to ssh and sudo, which ask on the terminal. Nothing that the user
+named reaches a remote command line: the files travel in an archive, under fixed names.
+"""
+
+import io
+import json
+import os
+import re
+import secrets
+import shlex
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+from numpy.typing import NDArray
+
+from codesign.errors import BadInput, CheckFailed, MissingTool
+from codesign.hosts.errors import DriverError
+from codesign.hosts.inputs import read_arrays
+from codesign.hosts.results import npz_bytes
+
+TIMED_RUNS = 5
+_SSH_FAILED = 255
+_SSH_OPTIONS = (
+    *("ControlMaster=auto", "ControlPersist=300"),  # one login, so ssh asks for a password once
+    *("ConnectTimeout=20", "ServerAliveInterval=10"),  # a board that is off or has locked up
+    "LogLevel=ERROR",
+)
+_PARTS = ("manifest.json", "host", "program", "overlay")
+_MARK = b"codesign-output-follows\n"  # a shell's start-up files may print before it
+
+# Runs as root. Neither sudo nor a command of ssh reads the profile that sets PYNQ up.
+_SCRIPT = f"""\
+cd "$(dirname "$0")" || exit
+umask 022
+exec >result.json 2>errors.txt
+for profile in /etc/profile.d/{{pynq_venv,xrt_setup,boardname}}.sh; do
+    if [ -f "$profile" ]; then . "$profile" >&2; fi
+done
+export XILINX_XRT="${{XILINX_XRT:-/usr}}"
+python3 host/run.py --json --tensors --repeat {TIMED_RUNS} --input inputs.npz --output outputs.npz
+"""
+
+
+def run_on_board(
+    project: Path, host: str, inputs: Mapping[str, NDArray[Any]], progress: Callable[[str], None]
+) -> tuple[dict[str, NDArray[Any]], dict[str, Any]]:
+    """The output tensors, and what the project's `run.py --json` printed on the board."""
+    if not re.fullmatch(r"\w[\w.@:/%\[\]-]*", host):
+        raise BadInput(f"--host takes USER@HOST, such as xilinx@192.168.2.99, not {host!r}.")
+    if shutil.which("ssh") is None:
+        raise MissingTool("--host needs the ssh program; install OpenSSH's client.")
+    archive = _archive(project, inputs)
+    folder = f".codesign-{secrets.token_hex(8)}"  # in the user's home
+    progress(f"Copying the project to {host} ({len(archive) / 1e6:.1f} MB)")
+    with tempfile.TemporaryDirectory() as scratch, _connected(host, Path(scratch)) as board:
+        try:
+            # The files take the board's own time, which is often years out.
+            board.check(f"mkdir -m 700 {folder} && tar -xmf - -C {folder}", "copy to", archive)
+            progress("Running on the board")
+            board.run_as_root(f"bash {folder}/run.sh")
+            result = _result(board, folder)
+            outputs = Path(scratch) / "outputs.npz"
+            outputs.write_bytes(board.read(f"{folder}/outputs.npz"))
+            return read_arrays(outputs), result
+        finally:
+            board.remove(folder)
+
+
+class _Connection:
+    def __init__(self, host: str, scratch: Path) -> None:
+        self.host = host
+        self.socket = scratch / "ssh"
+
+    def command(self, *flags: str) -> list[str]:
+        options = [word for option in _SSH_OPTIONS for word in ("-o", option)]
+        return ["ssh", *options, "-S", str(self.socket).replace("%", "%%"), *flags, "--", self.host]
+
+    def run(self, script: str, data: bytes = b"") -> subprocess.CompletedProcess[bytes]:
+        """Runs a script in sh, whatever the user's own shell is."""
+        command = [*self.command("-T"), shlex.join(["sh", "-c", script])]
+        # In a file, as the shared connection of an old ssh would hold a pipe open.
+        with tempfile.TemporaryFile() as errors:
+            done = subprocess.run(command, input=data, stdout=subprocess.PIPE, stderr=errors)
+            errors.seek(0)
+            done.stderr = errors.read()
+        if done.returncode == _SSH_FAILED:
+            raise MissingTool(
+                f"Cannot reach {self.host}: {_last_line(done.stderr)}. Check that "
+                f"`ssh {self.host}` logs in."
+            )
+        return done
+
+    def check(self, script: str, action: str, data: bytes = b"") -> bytes:
+        done = self.run(script, data)
+        if done.returncode:
+            raise CheckFailed(f"Cannot {action} {self.host}: {_last_line(done.stderr)}.")
+        return done.stdout
+
+    def read(self, path: str) -> bytes:
+        script = f"echo {_MARK.decode().strip()} && cat {path}"
+        return self.check(script, "fetch the results from").partition(_MARK)[2]
+
+    def run_as_root(self, command: str) -> None:
+        if self.run('[ "$(id -u)" = 0 ]').returncode == 0:
+            self.run(command)
+        elif self.run("sudo -n true").returncode == 0:
+            self.run(f"sudo -n {command}")
+        else:
+            with self._terminal() as terminal:
+                asking = [*self.command("-t"), f"sudo {command}"]
+                subprocess.run(asking, stdin=terminal, stdout=terminal)
+
+    def remove(self, folder: str) -> None:
+        if self.socket.exists():  # else there is no connection, and trying would ask again
+            with suppress(MissingTool):
+                self.run(f"rm -rf {folder}")
+
+    def _terminal(self) -> IO[bytes]:
+        try:
+            return Path(os.ctermid()).open("r+b", buffering=0)
+        except OSError:
+            raise MissingTool(
+                f"PYNQ needs root, and sudo on {self.host} asks for a password, but there is no "
+                "terminal to type it in; run this from a terminal, or log in as root."
+            ) from None
+
+
+@contextmanager
+def _connected(host: str, scratch: Path) -> Iterator[_Connection]:
+    connection = _Connection(host, scratch)
+    try:
+        yield connection
+    finally:
+        if connection.socket.exists():
+            subprocess.run(connection.command("-O", "exit"), capture_output=True)
+
+
+def _archive(project: Path, inputs: Mapping[str, NDArray[Any]]) -> bytes:
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode="w", dereference=True) as archive:
+        try:
+            for part in _PARTS:
+                archive.add(project / part, part, filter=_without_caches)
+        except OSError as error:
+            raise BadInput(f"Cannot read {error.filename}: {error.strerror}.") from None
+        for name, data in {"inputs.npz": npz_bytes(inputs), "run.sh": _SCRIPT.encode()}.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return content.getvalue()
+
+
+def _without_caches(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    member.mode = 0o755 if member.isdir() else 0o644  # a read-only folder could not be removed
+    return None if member.name.endswith("__pycache__") else member
+
+
+def _result(board: _Connection, folder: str) -> dict[str, Any]:
+    if board.run(f"[ -f {folder}/result.json ]").returncode:
+        raise MissingTool(
+            f"PYNQ needs root, and sudo on {board.host} refused; check the password, and that this "
+            "user may use sudo."
+        )
+    try:
+        result: dict[str, Any] = json.loads(board.read(f"{folder}/result.json"))
+    except ValueError:
+        reason = _last_line(board.read(f"{folder}/errors.txt"))
+        raise MissingTool(
+            f"The driver stopped on {board.host}: {reason}. It needs a PYNQ image, 2.7 or later."
+        ) from None
+    if "error" in result:
+        error = DriverError(f"On {board.host}: {result['error']}")
+        error.exit_status = result["exit_status"]
+        raise error
+    return result
+
+
+def _last_line(output: bytes) -> str:
+    lines = output.decode(errors="replace").strip().splitlines()
+    return lines[-1].strip().rstrip(".") if lines else "it gave no reason"

@@ -1,0 +1,133 @@
+"""The command line of `run.py`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Mapping
+
+from .driver import Driver
+from .errors import BadInput, DriverError
+from .inputs import input_files, input_tensors, read_arrays
+from .project import read_manifest
+from .results import RANDOM_WEIGHTS, answer_lines, describe, npz_bytes, output_arrays
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+
+def main(project: Path) -> int:
+    options = _parser().parse_args()
+    try:
+        result = _run(project, options)
+    except DriverError as error:
+        print(error, file=sys.stderr)
+        if options.json:
+            print(json.dumps({"error": str(error), "exit_status": error.exit_status}))
+        return error.exit_status
+    print(json.dumps(result, indent=2) if options.json else "\n".join(_lines(result)))
+    if result["random_weights"]:
+        print(RANDOM_WEIGHTS, file=sys.stderr)
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description="Run this project's network on the board.")
+    option = parser.add_argument
+    option("--input", type=Path, required=True, help="a picture, .npy or .npz, or a folder of them")
+    option("--output", type=Path, help="an .npz; for a folder of inputs, a folder")
+    option("--repeat", type=int, default=1, metavar="N", help="run each input N times")
+    option("--tensors", action="store_true", help="the .npz files hold the accelerator's integers")
+    option("--json", action="store_true", help="print one JSON object")
+    return parser
+
+
+def _run(project: Path, options: argparse.Namespace) -> dict[str, Any]:
+    if options.repeat < 1:
+        raise BadInput(f"--repeat must be 1 or more, not {options.repeat}.")
+    if options.tensors and options.input.suffix != ".npz":
+        raise BadInput("With --tensors, --input is one .npz keyed by input name.")
+    manifest = read_manifest(project)
+    run = _run_folder if options.input.is_dir() else _run_file
+    return {
+        "on": "board",
+        "basis": "measured",
+        **{key: manifest[key] for key in ("predicted_cycles", "random_weights")},
+        **run(project, manifest, options),
+    }
+
+
+def _run_file(
+    project: Path, manifest: Mapping[str, Any], options: argparse.Namespace
+) -> dict[str, Any]:
+    path = options.input
+    inputs = read_arrays(path) if options.tensors else input_tensors(manifest, path)
+    latencies_ms = []
+    with Driver(project) as driver:
+        for _ in range(options.repeat):
+            tensors = driver.run_tensors(inputs)
+            latencies_ms.append(driver.latency_ms)
+    outputs = output_arrays(manifest, tensors)
+    if options.output:
+        _save(options.output, tensors if options.tensors else outputs)
+    return {**_timing(driver, latencies_ms), **describe(manifest, outputs)}
+
+
+def _run_folder(
+    project: Path, manifest: Mapping[str, Any], options: argparse.Namespace
+) -> dict[str, Any]:
+    files = input_files(options.input)
+    latencies_ms, answers = [], []
+    with Driver(project) as driver:
+        started_s = time.perf_counter()
+        for index, outputs in enumerate(driver.run_many(files * options.repeat)):
+            latencies_ms.append(driver.latency_ms)
+            if index < len(files):
+                name = files[index].name
+                answers.append({"file": name, **describe(manifest, outputs)})
+                if options.output:
+                    _save(options.output / f"{name}.npz", outputs)
+        inputs_per_s = len(latencies_ms) / (time.perf_counter() - started_s)
+    return {**_timing(driver, latencies_ms), "inputs_per_s": inputs_per_s, "inputs": answers}
+
+
+def _timing(driver: Driver, latencies_ms: list[float]) -> dict[str, Any]:
+    return {
+        "clock_mhz": driver.clock_mhz,
+        "latency_ms": statistics.median(latencies_ms),
+        "latencies_ms": latencies_ms,
+    }
+
+
+def _save(path: Path, arrays: Mapping[str, NDArray[Any]]) -> None:
+    draft = path.parent / f".{path.name}.draft"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(npz_bytes(arrays))
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _lines(result: Mapping[str, Any]) -> list[str]:
+    if "inputs" in result:
+        lines = [f"{each['file']}: {answer_lines(each)[0].strip()}" for each in result["inputs"]]
+        lines += [
+            "",
+            f"{result['inputs_per_s']:.3g} inputs a second, measured from file to answer.",
+        ]
+    else:
+        lines = [*answer_lines(result), ""]
+    predicted_ms = result["predicted_cycles"] / result["clock_mhz"] / 1e3
+    timing = (
+        f"{result['latency_ms']:.4g} ms on the fabric at {result['clock_mhz']:.4g} MHz, measured "
+        f"(the median of {len(result['latencies_ms'])}); {predicted_ms:.4g} ms estimated."
+    )
+    return [*lines, timing]

@@ -1,0 +1,189 @@
+"""A project's own host/ folder, through the real pynq package, on a simulated device."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tests.support.projects import tiny_project
+
+from tests.support.boards import (
+    PYNQ_PYTHONS,
+    edit_file,
+    edit_manifest,
+    grafted_handoff,
+    make_board,
+    on_board,
+    random_input,
+    read_npz,
+    write_overlay,
+)
+
+NO_PYNQ = ".tools/pynq-3.1/bin/python"
+
+
+@pytest.fixture(params=PYNQ_PYTHONS or [NO_PYNQ], ids=lambda path: str(path).split("/")[-3])
+def each_python(request, need):
+    return need(str(request.param))
+
+
+@pytest.fixture
+def python(need):
+    return need(str(PYNQ_PYTHONS[0] if PYNQ_PYTHONS else NO_PYNQ))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return tiny_project(tmp_path / "it's a $project")
+
+
+@pytest.fixture
+def expected(project):
+    return random_input(project, project / "x.npz")
+
+
+def run_py(python, board, *options, source="x.npz"):
+    done = on_board(python, board, "host/run.py", "--input", source, "--json", *options)
+    assert "Traceback" not in done.stderr
+    result = json.loads(done.stdout)
+    assert done.returncode == result.get("exit_status", 0)
+    return result
+
+
+def test_resnet_classifies_a_photograph(each_python, resnet_project, copy_of, cat):
+    project = copy_of(resnet_project)
+    result = run_py(each_python, make_board(project), source=cat)
+    assert result["top"][0]["index"] == 285
+    assert (result["basis"], result["clock_mhz"]) == ("measured", 100)
+
+
+def test_the_environment_holds_no_more_than_a_board(each_python):
+    find = "import importlib.util as u; print([u.find_spec(n) for n in ('codesign', 'tvm')])"
+    assert subprocess.check_output([each_python, "-I", "-c", find], text=True) == "[None, None]\n"
+
+
+def test_ultrascale_with_a_clock_that_pynq_would_round_up(each_python, project, expected):
+    # From 1500 MHz, the nearest rate to 205 is 214.3.
+    board = make_board(project, family="xcup", clock_mhz=205)
+    result = run_py(each_python, board, "--output", "y.npz", "--repeat", 3)
+    np.testing.assert_equal(read_npz(project / "y.npz"), expected)
+    assert result["clock_mhz"] == pytest.approx(187.5, rel=1e-3)
+    assert result["latency_ms"] == sorted(result["latencies_ms"])[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "instance", "family", "clock_mhz"),
+    [
+        ("z7020_sobel", "sobel_accel_0", "xc7", 50),  # its divisors would give 31.25 MHz here
+        ("kv260_mmult", "mmult_hw_0", "xcup", 99.999),
+    ],
+)
+def test_a_handoff_that_vivado_wrote(
+    each_python, project, expected, shared, name, instance, family, clock_mhz
+):
+    board = make_board(project, family=family, backend="rtl")
+    text = (shared / f"vendor_reports/vivado2023.2_{name}.hwh").read_text(encoding="utf-8-sig")
+    registers = json.loads((project / "manifest.json").read_text())["registers"]
+    write_overlay(project, grafted_handoff(text, instance, registers), clock_mhz=100)
+    assert run_py(each_python, board, "--output", "y.npz")["clock_mhz"] == clock_mhz
+    np.testing.assert_equal(read_npz(project / "y.npz"), expected)
+
+
+def test_verilog_whose_handoff_lists_no_registers(python, project, expected):
+    result = run_py(
+        python, make_board(project, backend="rtl", clock_mhz=99.999001), "--output", "y.npz"
+    )
+    np.testing.assert_equal(read_npz(project / "y.npz"), expected)
+    assert result["clock_mhz"] == 100
+
+
+def test_a_folder_of_inputs(python, project):
+    names = ["a 'first'.npz", "b $second.npz", "c.npz"]
+    expected = [
+        random_input(project, project / "in" / name, seed) for seed, name in enumerate(names)
+    ]
+    (project / "in/notes.txt").write_text("not an input")
+    done = on_board(python, make_board(project), "host/run.py", "--input", "in", "--output", "out")
+    assert [line.split(": ")[0] for line in done.stdout.splitlines()[:3]] == names
+    assert "inputs a second, measured" in done.stdout
+    np.testing.assert_equal([read_npz(project / "out" / f"{name}.npz") for name in names], expected)
+
+
+def test_the_notebook(python, project):
+    expected = random_input(project, project / "inputs/x.npz")
+    done = on_board(python, make_board(project), "host/notebook.ipynb")
+    assert done.returncode == 0, done.stderr
+    for name, array in expected.items():
+        assert f"{name} {array.dtype} {array.shape}" in done.stdout
+    assert "inputs a second" in done.stdout
+
+
+@pytest.mark.parametrize("call", ["flush", "invalidate"])
+def test_it_fails_without_its_cache_maintenance(python, project, expected, call):
+    edit_file(project / "host/board.py", f"self.data[start:end].{call}()", "pass")
+    result = run_py(python, make_board(project))
+    assert result["error"].startswith("The self-test failed")
+
+
+def corrupt(path):
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "status", "message"),
+    [
+        ({"pool_kib": 1}, 3, "more than the board's whole pool; enlarge it with cma="),
+        ({"fault": "no memory", "free_kib": 512}, 3, "in one piece, and 0.5 MiB is free"),
+        ({"fault": "stuck clock"}, 1, "The clock is too fast: it reads 250.0 MHz"),
+        ({"fault": "hang"}, 1, "Registers: ap_start=1, ap_done=0, ap_idle=0, CTRL=0x1"),
+    ],
+)
+def test_a_troubled_board(python, project, expected, conditions, status, message):
+    result = run_py(python, make_board(project, **conditions))
+    assert message in result["error"]
+    assert result["exit_status"] == status
+
+
+def test_memory_lent_to_the_page_cache_is_no_obstacle(python, project, expected):
+    assert "error" not in run_py(python, make_board(project, free_kib=0))
+
+
+def test_a_bitstream_of_other_hardware_with_the_right_papers(python, project, expected):
+    edit_manifest(project, build_id=0x1234)
+    message = run_py(python, make_board(project))["error"]
+    assert message.startswith("Wrong bitstream: the hardware's build id is")
+    assert "compiled for 0x00001234" in message
+
+
+def without_pynq(project, *options):
+    """These are caught before pynq is imported, so any Python shows them."""
+    command = [sys.executable, project / "host/run.py", "--input", project / "x.npz", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert "Traceback" not in done.stderr
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("damage", "status", "message"),
+    [
+        (lambda at: corrupt(at / "program/constants.bin"), 1, "constants.bin is corrupt"),
+        (lambda at: (at / "program/instructions.bin").unlink(), 1, "instructions.bin: No such"),
+        (lambda at: corrupt(at / "overlay/accelerator.bit"), 1, "accelerator.bit is corrupt"),
+        (lambda at: corrupt(at / "overlay/accelerator.hwh"), 1, "accelerator.hwh is corrupt"),
+        (lambda at: edit_manifest(at, build_id=7), 1, "overlay was built with the id"),
+        (lambda at: edit_manifest(at, registers={"new": 8}), 1, "has no register 'new'"),
+        (lambda at: edit_manifest(at, format=2), 2, "has format 2"),
+        (lambda at: (at / "manifest.json").write_text("{"), 2, "manifest.json is damaged"),
+        (lambda at: (at / "overlay/overlay.json").unlink(), 3, "run `codesign build`"),
+        (lambda at: None, 3, "This Python cannot import pynq"),
+    ],
+)
+def test_damaged_files_are_named(project, expected, damage, status, message):
+    make_board(project)
+    damage(project)
+    found_status, found = without_pynq(project)
+    assert message in found
+    assert found_status == status

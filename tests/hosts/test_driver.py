@@ -1,0 +1,86 @@
+import threading
+
+import numpy as np
+import pytest
+from tests.support.projects import tiny_project
+
+from codesign.hosts import Driver, DriverError
+from codesign.hosts.project import read_manifest
+from codesign.simulate.csim import build_library
+from codesign.simulate.device import SimulatedBuffer, SimulatedFabric
+from tests.support.boards import random_input, read_npz
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    return tiny_project(tmp_path_factory.mktemp("driver") / "project")
+
+
+@pytest.fixture
+def fabric(project):
+    return SimulatedFabric(build_library(project), read_manifest(project)["registers"])
+
+
+def test_files_and_arrays_give_the_reference_s_outputs(project, fabric, tmp_path):
+    first, second = (random_input(project, tmp_path / f"{seed}.npz", seed) for seed in (1, 2))
+    assert any((first[name] != second[name]).any() for name in first)
+    with Driver(project, fabric=fabric) as driver:
+        kept = driver.run(tmp_path / "1.npz")
+        np.testing.assert_equal(driver.run(read_npz(tmp_path / "2.npz")), second)
+        np.testing.assert_equal(kept, first)
+    with pytest.raises(DriverError, match="closed"):
+        driver.run(tmp_path / "1.npz")
+
+
+@pytest.mark.parametrize("call", ["flush", "invalidate"])
+def test_the_simulated_cache_is_not_coherent(project, fabric, tmp_path, monkeypatch, call):
+    expected = random_input(project, tmp_path / "x.npz")
+    with Driver(project, fabric=fabric) as driver:
+        monkeypatch.setattr(SimulatedBuffer, call, lambda *_: None)
+        found = driver.run(tmp_path / "x.npz")
+    assert any((found[name] != expected[name]).any() for name in expected)
+
+
+def test_the_next_input_is_prepared_while_the_fabric_works(project, fabric, tmp_path):
+    expected = [random_input(project, tmp_path / f"{seed}.npz", seed) for seed in (1, 2)]
+    working, asked_for_next, read = threading.Event(), threading.Event(), fabric.read
+
+    def read_once_the_next_is_asked_for(register):
+        working.set()
+        assert asked_for_next.wait(30)
+        return read(register)
+
+    def sources():
+        yield tmp_path / "1.npz"
+        assert working.wait(30)
+        asked_for_next.set()
+        yield tmp_path / "2.npz"
+
+    with Driver(project, fabric=fabric) as driver:
+        fabric.read = read_once_the_next_is_asked_for
+        np.testing.assert_equal(list(driver.run_many(sources())), expected)
+
+
+def test_an_interrupted_run_is_seen_to_its_end(project, fabric, tmp_path):
+    expected = random_input(project, tmp_path / "x.npz")
+    read, statuses = fabric.read, [KeyboardInterrupt, 0, 0]
+
+    def interrupted_then_busy(register):
+        status = statuses.pop(0) if statuses else read(register)
+        if status is KeyboardInterrupt:
+            raise status
+        return status
+
+    with Driver(project, fabric=fabric) as driver:
+        fabric.read = interrupted_then_busy
+        with pytest.raises(KeyboardInterrupt):
+            driver.run(tmp_path / "x.npz")
+        assert (statuses, read("CTRL")) == ([], 4)  # idle, with no stale ap_done
+        np.testing.assert_equal(driver.run(tmp_path / "x.npz"), expected)
+
+
+@pytest.mark.parametrize("address", [0x1000_0040, 0xFFFF_F000])
+def test_a_buffer_that_the_kernel_cannot_address(project, fabric, monkeypatch, address):
+    monkeypatch.setattr("codesign.simulate.device.BASE_ADDRESS", address)
+    with pytest.raises(DriverError, match="4 KiB boundary and not cross a 4 GiB"):
+        Driver(project, fabric=fabric)

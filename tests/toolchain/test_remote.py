@@ -1,0 +1,141 @@
+"""`run --on board --host`, through a real sshd and sudo to real pynq on a simulated device."""
+
+import json
+import os
+import pty
+import re
+import select
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from tests.support.projects import tiny_project
+
+from tests.support.boards import (
+    DEVICE,
+    PYNQ_PYTHONS,
+    edit_manifest,
+    make_board,
+    random_input,
+    read_npz,
+)
+from tests.support.sshd import PASSWORD, running_server
+
+AWKWARD = "a \"b\" 'c' $(touch owned) $HOME"
+
+
+@pytest.fixture(scope="module")
+def server(need, tmp_path_factory):
+    ssh, sshd, *_ = map(need, ("ssh", "/usr/sbin/sshd", "sudo", "openssl", "unshare", "setsid"))
+    if os.geteuid() or subprocess.run(["unshare", "--mount", "true"]).returncode:
+        pytest.skip("the test's sshd and sudo need root, and a mount namespace for their users")
+    with running_server(tmp_path_factory.mktemp("sshd"), ssh, sshd) as running:
+        yield running
+
+
+@pytest.fixture
+def project(tmp_path, server, need):
+    project = tiny_project(tmp_path / AWKWARD)
+    python = need(str(PYNQ_PYTHONS[0] if PYNQ_PYTHONS else ".tools/pynq-3.1/bin/python"))
+    server.install_python(python, "-I", DEVICE, make_board(project))
+    yield project
+    assert server.left_in_home() == []
+
+
+@pytest.fixture
+def expected(project):
+    return random_input(project, project / f"{AWKWARD}.npz")
+
+
+def command(project, host):
+    options = {"--input": project / f"{AWKWARD}.npz", "--output": project / "y.npz", "--host": host}
+    words = [word for option in options.items() for word in option]
+    return [sys.executable, "-m", "codesign", "run", project, "--on", "board", "--json", *words]
+
+
+def without_terminal(server, project, host):
+    done = subprocess.run(
+        command(project, host),
+        env=server.environment,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        start_new_session=True,
+        timeout=120,
+    )
+    return done.returncode, json.loads(done.stdout)
+
+
+def at_a_terminal(server, project, host, password):
+    """Types `password` at each prompt. Gives the status, the JSON and what the screen showed."""
+    terminal, line = pty.openpty()
+    with subprocess.Popen(
+        ["setsid", "--ctty", *command(project, host)],
+        env=server.environment,
+        stdin=line,
+        stdout=subprocess.PIPE,
+        stderr=line,
+    ) as process:
+        screen, answered = "", 0
+        for _ in range(2400):
+            if select.select([terminal], [], [], 0.05)[0]:
+                screen += os.read(terminal, 4096).decode()
+            elif process.poll() is not None:
+                break
+            if len(re.findall(r"password( for \w+)?: ", screen)) > answered:
+                os.write(terminal, f"{password}\n".encode())
+                answered += 1
+        process.kill()
+        output = process.stdout.read()
+    os.close(terminal)
+    os.close(line)
+    return process.returncode, json.loads(output), screen
+
+
+def test_ssh_and_sudo_each_ask_once(server, project, expected):
+    status, result, screen = at_a_terminal(server, project, "student@board", PASSWORD)
+    assert status == 0, result
+    assert (result["on"], result["basis"], result["matches_reference"]) == (
+        "board",
+        "measured",
+        True,
+    )
+    np.testing.assert_equal(read_npz(project / "y.npz"), expected)
+    assert screen.count("'s password: ") == screen.count("[sudo] password for student: ") == 1
+    assert PASSWORD not in screen
+
+
+def test_a_wrong_sudo_password(server, project, expected):
+    status, result, _ = at_a_terminal(server, project, "keyholder@board", "wrong")
+    assert status == 3
+    assert "sudo on keyholder@board refused" in result["error"]
+
+
+def test_what_the_board_finds_wrong_comes_back(server, project, expected):
+    edit_manifest(project, build_id=0x1234)
+    make_board(project)
+    status, result = without_terminal(server, project, "trusted@board")
+    assert status == 1
+    assert result["error"].startswith("On trusted@board: Wrong bitstream")
+
+
+def test_a_machine_that_is_no_pynq_board(server, project, expected):
+    server.install_python("sh", "-c", "echo No module named numpy >&2; exit 1")
+    status, result = without_terminal(server, project, "trusted@board")
+    assert status == 3
+    assert "No module named numpy. It needs a PYNQ image" in result["error"]
+
+
+@pytest.mark.parametrize(
+    ("host", "status", "message"),
+    [
+        ("keyholder@board", 3, "there is no terminal to type it in"),
+        ("trusted@stranger", 3, "Host key verification failed"),
+        ("trusted@switched-off", 3, "Connection refused"),
+        ("-v", 2, "--host takes USER@HOST"),
+    ],
+)
+def test_no_way_in(server, project, expected, host, status, message):
+    found_status, result = without_terminal(server, project, host)
+    assert message in result["error"]
+    assert found_status == status
