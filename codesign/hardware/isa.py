@@ -91,6 +91,7 @@ _REPLAY = (
 )
 _EPILOGUE = (
     Field("pixels", 20, "pixels to keep; the last block's other lanes are dropped"),
+    Field("block_pixels", BANK_BITS + 1, "lanes to keep of a block: m, unless rows are narrower"),
     Field("scaled_low", 16, "lower limit of a scaled sum", signed=True),
     Field("scaled_high", 16, "upper limit of a scaled sum", signed=True),
     Field("scaled_gain", MULTIPLIER_BITS, "multiplies the scaled sum"),
@@ -175,7 +176,7 @@ COMMANDS = (
     Command("weight_read", "fill_weights", ("port_stride", *_names(_WEIGHT))),
     Command("weight_fill", "fill_weights", ("weight_words",)),
     Command("weight_replay", None, ("release_weights", "block_stride", *_BLOCKS)),
-    Command("compute", None, ("first", "last", "pixels", *_BLOCKS)),
+    Command("compute", None, ("first", "last", "pixels", "block_pixels", *_BLOCKS)),
     Command(
         "epilogue",
         "last",

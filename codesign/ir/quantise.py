@@ -32,7 +32,7 @@ class Scale:
     @classmethod
     def covering(cls, low: float, high: float) -> "Scale":
         """The finest scale that holds `low`, `high` and an exact zero."""
-        low, high = min(low, 0.0), max(high, 0.0)
+        low, high = min(float(low), 0.0), max(float(high), 0.0)
         step = float(np.float32((high - low) / 255)) or 1.0
         return cls(step, round(-low / step) - 128)
 

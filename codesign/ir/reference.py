@@ -45,7 +45,11 @@ def run_layer(layer: Layer, tensors: Mapping[str, Tensor], values: Mapping[str, 
 
 
 def evaluate(operator: Operator, operands: Sequence[Array], padding: float = 0) -> Array:
-    """Runs the loop nest in the operands' own type. A read outside an operand gives `padding`."""
+    """Runs the loop nest in the operands' own type. A read outside an operand gives `padding`.
+
+    It takes one operand, or sums the products of two. Each output element must be reached from
+    only one setting of the loops that index it.
+    """
     sizes = operator.sizes
     result = np.zeros(operator.shape(operator.output), operands[0].dtype)
     target = _by_loop(result, operator.output, sizes)

@@ -6,14 +6,7 @@ from pathlib import Path
 
 from codesign.files import read_yaml
 from codesign.ir.graph import Graph
-from codesign.workloads.calibration import (
-    Ranges,
-    integer_graph,
-    measure_ranges,
-    needs_calibration,
-    with_headroom,
-    with_scales,
-)
+from codesign.workloads.calibration import calibrate, integer_graph, needs_calibration, with_scales
 from codesign.workloads.catalogue import read_network
 from codesign.workloads.network import Network, Progress
 from codesign.workloads.preprocessing import describe, takes_pictures
@@ -26,8 +19,6 @@ from codesign.workloads.samples import (
 )
 from codesign.workloads.selection import select_layers
 from codesign.workloads.synthetic import with_random_weights
-
-SYNTHETIC_HEADROOM = 1.5
 
 
 def load_workload(
@@ -57,15 +48,15 @@ def quantise_workload(
         network = with_random_weights(network)
     if settings is not None:
         network = replace(network, preprocess=describe(settings, network.inputs[0], preprocess))
-
-    ranges: Ranges = {}
     if needs_calibration(network):
         if not files or any(map(is_picture, files)):
             network = _with_some_preprocessing(network, progress)
-        ranges = _calibrate(network, files, progress)
-    elif files:
-        progress(f"{network.name} has its own scales, so {calibration} is not used")
-    return select_layers(integer_graph(with_scales(network, ranges)), layers)
+        network = calibrate(network, _samples(network, files, progress), synthetic=not files)
+    else:
+        if files:
+            progress(f"{network.name} has its own scales, so {calibration} is not used")
+        network = with_scales(network, {})
+    return select_layers(integer_graph(network), layers)
 
 
 def _with_some_preprocessing(network: Network, progress: Progress) -> Network:
@@ -76,18 +67,14 @@ def _with_some_preprocessing(network: Network, progress: Progress) -> Network:
     return replace(network, preprocess=describe({}, port, network.name))
 
 
-def _calibrate(network: Network, files: list[Path], progress: Progress) -> Ranges:
-    def from_files() -> Iterator[Sample]:
-        for number, path in enumerate(files, start=1):
-            progress(f"Calibrating on file {number} of {len(files)}")
-            yield from read_samples(network, path)
-
-    if files:
-        return measure_ranges(network, from_files())
-    kind = "synthetic pictures" if network.preprocess else "noise"
-    progress(f"Calibrating on {kind}; --calibration takes real inputs")
-    ranges = measure_ranges(network, synthetic_samples(network))
-    return with_headroom(network, ranges, SYNTHETIC_HEADROOM)
+def _samples(network: Network, files: list[Path], progress: Progress) -> Iterator[Sample]:
+    for number, path in enumerate(files, start=1):
+        progress(f"Calibrating on file {number} of {len(files)}")
+        yield from read_samples(network, path)
+    if not files:
+        kind = "synthetic pictures" if network.preprocess else "noise"
+        progress(f"Calibrating on {kind}; --calibration takes real inputs")
+        yield from synthetic_samples(network)
 
 
 def _quiet(message: str) -> None:

@@ -1,20 +1,21 @@
-"""Finds the scales that a network doesn't state, by running it in floating point."""
+"""Chooses the scales that a network doesn't state, and quantises it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from math import inf
 
 import numpy as np
 
-from codesign.errors import BadInput
-from codesign.ir.graph import Graph, Port
-from codesign.ir.quantise import Array, RealLayer, Scale, quantise_layer
+from codesign.ir.graph import Graph
+from codesign.ir.quantise import Array, RealLayer, Scale, quantise_layer, quantise_weights
 from codesign.ir.reference import evaluate
 from codesign.workloads import operators
 from codesign.workloads.network import Network
+from codesign.workloads.profiling import Profile, profile
 from codesign.workloads.samples import Sample
 
 Ranges = Mapping[str, tuple[float, float]]  # by tensor; a layer's is taken before its activation
+
+SYNTHETIC_HEADROOM = 1.25
 
 
 def needs_calibration(network: Network) -> bool:
@@ -24,45 +25,18 @@ def needs_calibration(network: Network) -> bool:
     )
 
 
-def measure_ranges(network: Network, samples: Iterable[Sample]) -> Ranges:
-    """The least and the greatest value of each tensor, over all samples."""
-    ranges: dict[str, tuple[float, float]] = {}
-
-    def observe(name: str, values: Array) -> None:
-        if not np.isfinite(values).all():
-            raise BadInput(
-                f"{name!r} overflows float32 on the calibration inputs; check the weights and "
-                "the preprocessing."
-            )
-        low, high = ranges.get(name, (0.0, 0.0))
-        ranges[name] = min(low, float(values.min())), max(high, float(values.max()))
-
-    layers = [
-        replace(layer, weights=np.ascontiguousarray(layer.weights, np.float32))
-        if layer.weights is not None
-        else layer
+def calibrate(network: Network, samples: Iterable[Sample], *, synthetic: bool) -> Network:
+    """The network with all its scales, and with biases that make up for rounding its weights."""
+    seen = profile(network, samples)
+    ranges = {name: (pairs.min(), pairs.max()) for name, pairs in seen.extremes.items()}
+    if synthetic:
+        ranges |= _ranges_for_real_inputs(network, seen)
+    network = with_scales(network, ranges)
+    layers = tuple(
+        _with_corrected_bias(layer, network.scales[layer.source], seen.means[layer.source])
         for layer in network.layers
-    ]
-    for sample in samples:
-        values = {}
-        for port in network.inputs:
-            values[port.tensor] = _real_tensor(network, port, sample[port.name])
-            observe(port.tensor, values[port.tensor])
-        for layer in layers:
-            with np.errstate(over="ignore", invalid="ignore"):
-                result = _before_activation(layer, values)
-            observe(layer.output, result)
-            values[layer.output] = layer.activation(result) if layer.activation else result
-    return ranges
-
-
-def with_headroom(network: Network, ranges: Ranges, factor: float) -> Ranges:
-    """Widens the ranges of layers, for real inputs that excite them more than the samples did."""
-    widened = dict(ranges)
-    for layer in network.layers:
-        low, high = np.clip(np.array(ranges[layer.output]) * factor, *layer.output_range)
-        widened[layer.output] = float(low), float(high)
-    return widened
+    )
+    return replace(network, layers=layers)
 
 
 def with_scales(network: Network, ranges: Ranges) -> Network:
@@ -80,7 +54,7 @@ def with_scales(network: Network, ranges: Ranges) -> Network:
         if layer.activation:
             results = layer.activation(scale.real(np.arange(-128, 128)))
             layer = replace(layer, activation_scale=scale)
-            scale = Scale.covering(float(results.min()), float(results.max()))
+            scale = Scale.covering(results.min(), results.max())
         scales.setdefault(layer.output, scale)
         layers.append(layer)
     return replace(network, layers=tuple(layers), scales=scales)
@@ -112,21 +86,30 @@ def _only_selects(network: Network, layer: RealLayer) -> bool:
     return (copies or layer.operator.reduction == "max") and layer.residual is None
 
 
-def _real_tensor(network: Network, port: Port, array: Array) -> Array:
-    tensor = array.transpose(port.axes).reshape(network.shapes[port.tensor])
-    if not port.dtype.startswith("float"):
-        stored = tensor.astype(np.float64) - (128 if port.dtype == "uint8" else 0)
-        tensor = network.scales[port.tensor].real(stored)
-    return tensor.astype(np.float32)
+def _ranges_for_real_inputs(network: Network, seen: Profile) -> Ranges:
+    """A little beyond a typical synthetic sample's extremes: the wildest one means little."""
+    outputs = {port.tensor for port in network.outputs}
+    ranges = {}
+    for layer in network.layers:
+        pairs = seen.extremes[layer.output]
+        if layer.output in outputs:
+            # A synthetic picture shows no class, so a photograph's best score is far above its.
+            low, high = pairs.min() * SYNTHETIC_HEADROOM, pairs.max() * SYNTHETIC_HEADROOM
+            high = max(high, -pairs.min())
+        else:
+            low, high = pairs.mean(axis=0) * SYNTHETIC_HEADROOM
+        low, high = np.clip((low, high), *layer.output_range)
+        ranges[layer.output] = low, high
+    return ranges
 
 
-def _before_activation(layer: RealLayer, values: Mapping[str, Array]) -> Array:
-    operands = [values[layer.source].astype(np.float32, copy=False)]
-    if layer.weights is not None:
-        operands.append(layer.weights)
-    result = evaluate(layer.operator, operands, 0 if layer.operator.reduction == "sum" else -inf)
-    result *= layer.gain.astype(np.float32)
-    result += layer.bias.astype(np.float32)
-    if layer.residual is not None:
-        result = np.clip(result, *layer.sum_range) + values[layer.residual]
-    return np.clip(result, *layer.output_range)
+def _with_corrected_bias(layer: RealLayer, source: Scale, mean_input: Array) -> RealLayer:
+    """Rounded weights shift each channel's mean, since inputs after a ReLU don't average zero."""
+    rounded, steps = quantise_weights(layer, source)
+    if rounded is None or layer.weights is None:
+        return layer
+    by_channel = (len(steps), -1)
+    error = rounded.reshape(by_channel) * steps[:, None]
+    error -= layer.weights.reshape(by_channel) * layer.gain[:, None]
+    shift = evaluate(layer.operator, [mean_input, error.reshape(rounded.shape).astype(np.float32)])
+    return replace(layer, bias=layer.bias - shift.mean(axis=(0, 1)))

@@ -81,11 +81,7 @@ def _per_channel(builder: Builder, node: Node, default: float) -> tuple[View, Ar
 
 def _require_channels(builder: Builder, source: View, dimension: int) -> None:
     others = [other for other in range(len(source.shape)) if other != dimension]
-    ordered = source.transposed((*others, dimension))
-    *rows, columns, channels = (1, *ordered.shape)
-    builder.settle(ordered, (prod(rows), columns, channels))
-    stored = builder.shapes[source.tensor][2], builder.stored_axes[source.tensor]
-    if stored != (channels, ordered.axes):
+    if not builder.has_channels_last(source.transposed((*others, dimension)), len(others)):
         raise Unsupported("its constant must be one number, or one for each channel")
 
 

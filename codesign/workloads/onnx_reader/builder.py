@@ -92,13 +92,22 @@ class Builder:
         if self.shapes[view.tensor] != shape or self.stored_axes[view.tensor] != view.axes:
             raise Unsupported("it would move data, after a Reshape or Transpose of its input")
 
+    def has_channels_last(self, view: View, leading: int) -> bool:
+        """Whether the `leading` dimensions of `view` are its pixels, and the rest its channels."""
+        *rows, columns = (1, *view.shape[:leading])
+        channels = prod(view.shape[leading:])
+        self.settle(view, (prod(rows), columns, channels))
+        return (
+            self.shapes[view.tensor][2] == channels and self.stored_axes[view.tensor] == view.axes
+        )
+
     def stored_shape(self, view: View) -> Shape:
         """For a reader that takes any layout. An input that has none yet gets the likeliest."""
         if view.tensor not in self.shapes:
             shape = view.shape
             if len(shape) == 4 and not shape[3] <= MOST_COLOURS < shape[1]:
                 view = view.transposed((0, 2, 3, 1))
-            *rows, columns, channels = (1, 1, *view.shape)
+            *rows, columns, channels = (1, *view.shape)
             self.settle(view, (prod(rows), columns, channels))
         return self.shapes[view.tensor]
 

@@ -33,7 +33,7 @@ READERS: dict[str, NodeReader] = {
 }
 INPUT_TYPES = ("float32", "float16", "float64", "int8", "uint8")
 # What a node raises if it breaks ONNX's own rules for its inputs and attributes.
-MALFORMED = (ArithmeticError, LookupError, TypeError, ValueError)
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
 
 def read_onnx(path: Path, sizes: Mapping[str, int], need_weights: bool) -> Network:
@@ -119,6 +119,8 @@ class _Walk:
     def _refuse(self, node: onnx.NodeProto, reason: str) -> None:
         """Notes the reason, and carries on with the shapes that ONNX infers for the outputs."""
         self.refusals[reason].append(node.name or node.output[0])
+        if not any(isinstance(self.values.get(name), View) for name in node.input):
+            return
         for name in node.output:
             if name in self._inferred and name not in self.values:
                 with suppress(Unsupported):
@@ -141,7 +143,9 @@ class _Walk:
         """The user's sizes, and 1 for each symbol that leads an input's shape."""
         shapes = [value.type.tensor_type.shape.dim for value in self.inputs.values()]
         symbols = {size.dim_param for shape in shapes for size in shape if size.dim_param}
-        for name in sizes:
+        for name, size in sizes.items():
+            if size < 1:
+                raise BadInput(f"The size {name!r} is {size}, but it must be at least 1.")
             if not symbols:
                 raise BadInput(f"{self.where} has no symbolic sizes, so {name!r} cannot be set.")
             if name not in symbols:

@@ -18,6 +18,10 @@ def _pool(reduction: Reduction, builder: Builder, node: Node) -> Value:
     windows = sliding_windows(node, source, node.attributes["kernel_shape"])
     if reduction == "sum":
         _check_one_divisor(builder, node, source, windows)
+    for window, length in zip(windows, builder.shapes[source.tensor], strict=False):
+        span = (window.taps - 1) * window.dilation + 1
+        if reduction == "max" and max(window.padding, window.reach - length) >= span:
+            raise Unsupported("one of its windows holds only padding")
     return channels_first(_add_pool(builder, node, source, windows, reduction), source)
 
 
@@ -48,12 +52,8 @@ def _reduce(reduction: Reduction, builder: Builder, node: Node) -> Value:
     dimensions = range(len(source.shape))
     reduced = sorted({dimensions[axis] for axis in node.integers(1, "axes") or ()})
     kept = [dimension for dimension in dimensions if dimension not in reduced]
-    *rows, columns = [1, *(source.shape[dimension] for dimension in reduced)]
-    channels = prod(source.shape[dimension] for dimension in kept)
     ordered = source.transposed(reduced + kept)
-    builder.settle(ordered, (prod(rows), columns, channels))
-    stored = builder.shapes[source.tensor][2], builder.stored_axes[source.tensor]
-    if not reduced or stored != (channels, ordered.axes):
+    if not reduced or not builder.has_channels_last(ordered, len(reduced)):
         raise Unsupported("it must reduce over all rows and columns, and nothing else")
     shape = [source.shape[dimension] if dimension in kept else 1 for dimension in dimensions]
     if not node.attributes.get("keepdims", 1):

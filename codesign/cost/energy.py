@@ -1,0 +1,20 @@
+"""Energy of one inference, from the board's assumed constants."""
+
+from codesign.hardware.platform import Platform
+
+_MJ_PER_PJ = 1e-9
+
+
+def energy_parts_mj(
+    platform: Platform, cycles: int, array_cycles: int, dram_bytes: int, luts: int
+) -> dict[str, float]:
+    a, board = platform.accelerator, platform.board
+    # Whatever crosses a port is written to a buffer or a queue once.
+    buffer_bytes = array_cycles * (a.m * a.k / a.passes + a.n * a.k) + dram_bytes
+    return {
+        "multipliers": array_cycles * a.macs_per_cycle * board.mac_pj * _MJ_PER_PJ,
+        "buffers": buffer_bytes * board.sram_pj_per_byte * _MJ_PER_PJ,
+        "dram": dram_bytes * board.dram_pj_per_byte * _MJ_PER_PJ,
+        "clock": cycles * luts * board.clocked_lut_pj * _MJ_PER_PJ,
+        "static": board.static_mw * cycles / platform.clock_mhz * 1e-6,
+    }

@@ -1,0 +1,40 @@
+"""The TVM schedules of a project: a Python file for each layer, and the engine they share."""
+
+import re
+from collections.abc import Sequence
+from math import ceil
+
+from codesign.emit.render import render, render_folder
+from codesign.hardware import buffers
+from codesign.ir.graph import Layer
+from codesign.mapping.design import Design
+
+
+def schedule_names(layers: Sequence[Layer]) -> list[str]:
+    """The file of each layer, numbered so that they list in the order they run."""
+    digits = max(2, len(str(len(layers) - 1)))
+    return [
+        f"{number:0{digits}}_{re.sub(r'[^A-Za-z0-9]+', '_', layer.name).strip('_')[:80]}.py"
+        for number, layer in enumerate(layers)
+    ]
+
+
+def schedule_files(design: Design) -> dict[str, str]:
+    """The text of each file, by its path in a project."""
+    a, layers = design.platform.accelerator, design.graph.layers
+    files = render_folder("schedules", design.platform)
+    for name, layer, plan in zip(schedule_names(layers), layers, design.plans, strict=True):
+        nest, tile = plan.placement.nest, plan.tiling.tile
+        plane = buffers.input_plane(nest, a, tile.rows, tile.columns)
+        files[f"schedules/{name}"] = render(
+            "schedules/_layer.py.j2",
+            a=a,
+            name=layer.name,
+            operator=layer.operator,
+            placement=plan.placement,
+            nest=nest,
+            tiling=plan.tiling,
+            input_share=ceil(100 * buffers.input_slots(nest, a, tile, plane) / a.input_depth),
+            weight_share=ceil(100 * buffers.weight_words(nest, a, tile) / a.weight_depth),
+        )
+    return files

@@ -1,0 +1,234 @@
+"""From a layer and a mapping to the nest that the accelerator runs, and the layout it reads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+from math import gcd, lcm
+from typing import NamedTuple
+
+from codesign.errors import BadInput
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.buffers import ceil_div, round_up
+from codesign.hardware.intrinsic import intrinsic
+from codesign.hardware.nest import Axis, Nest
+from codesign.ir.graph import Graph, Layer
+from codesign.ir.operator import Index, Operator
+from codesign.mapping.matching import Mapping, mappings
+
+# The driver may write an input with filter taps folded into its channels, if the input grows by
+# no more than this. That admits a row of a 7 × 7 stem at stride 2, and not its whole window.
+MAX_FOLD_GROWTH = 4
+
+
+class Layout(NamedTuple):
+    """Stored pixel (y, x) holds the `window` of tensor pixels at `origin + step * (y, x)`.
+
+    Their channels follow one another, cut into planes of `block`: [plane][y][x][block].
+    """
+
+    size: tuple[int, int]
+    block: int
+    window: tuple[int, int] = (1, 1)
+    step: tuple[int, int] = (1, 1)
+    origin: tuple[int, int] = (0, 0)
+
+
+class Problem(NamedTuple):
+    """All of a layer that its schedule depends on, so that equal layers are scheduled once."""
+
+    operator: Operator
+    source_shape: tuple[int, int, int]
+    foldable: bool  # the driver writes the source, for this layer alone
+    residual: bool
+    raw: bool
+
+
+class Roles(NamedTuple):
+    """The operator's loops, by the part that their accesses give them. Some may be absent."""
+
+    pixel: tuple[str | None, str | None]
+    tap: tuple[str | None, str | None]
+    group: str | None
+    output: str | None
+    channel: str | None
+
+
+@dataclass(frozen=True)
+class Placement:
+    name: str
+    mapping: Mapping
+    nest: Nest
+    source_layout: Layout
+
+
+def problems(graph: Graph) -> list[Problem]:
+    uses = [name for layer in graph.layers for name in (layer.source, layer.residual)]
+    uses += [port.tensor for port in graph.outputs]
+    private = {port.tensor for port in graph.inputs if uses.count(port.tensor) == 1}
+
+    def problem(layer: Layer) -> Problem:
+        shape = graph.tensors[layer.source].shape
+        raw = graph.tensors[layer.output].dtype == "int32"
+        return Problem(layer.operator, shape, layer.source in private, bool(layer.residual), raw)
+
+    return [problem(layer) for layer in graph.layers]
+
+
+def roles(operator: Operator) -> Roles:
+    output, source = operator.output, operator.operands[0]
+    if len(output.indices) != 3 or len(source.indices) != 3:
+        raise BadInput(f"The accelerator runs rows × columns × channels, and not {operator}.")
+
+    def only(index: Index, in_output: bool, in_source: bool) -> str | None:
+        wanted = (in_output, in_source)
+        found = [x for x in index.loops if (x in output.loops, x in source.loops) == wanted]
+        if len(found) > 1:
+            raise BadInput(f"The accelerator cannot run {operator}: {index} mixes too many loops.")
+        return found[0] if found else None
+
+    rows, columns, channels = source.indices
+    return Roles(
+        pixel=(only(rows, True, True), only(columns, True, True)),
+        tap=(only(rows, False, True), only(columns, False, True)),
+        group=only(channels, True, True),
+        output=only(output.indices[2], True, False),
+        channel=only(channels, False, True),
+    )
+
+
+def placements(problem: Problem, accelerator: Accelerator) -> tuple[Placement, ...]:
+    """The mappings that this hardware can run, each as a nest."""
+    a = accelerator
+    return _placements(problem, a.intrinsic_name, a.block_channels, a.k)
+
+
+@cache
+def _placements(problem: Problem, kind: str, block: int, k: int) -> tuple[Placement, ...]:
+    operator, role = problem.operator, roles(problem.operator)
+    sizes = operator.sizes
+
+    def present(*loops: str | None) -> set[str]:
+        return {loop for loop in loops if loop and sizes[loop] > 1}
+
+    found: dict[Nest, Placement] = {}
+    grouped = bool(present(role.group))
+    for mapping in mappings(operator, intrinsic(kind)):
+        # Lanes must be neighbours in memory: whole rows of pixels, and channels innermost.
+        wanted = {"m": present(*role.pixel), "n": present(role.group, role.output)}
+        along_k, channels = set(mapping.loops("k")), present(role.group, role.channel)
+        folded = along_k - channels
+        if (
+            mapping.swapped
+            or mapping.diagonal != grouped
+            or any(set(loops) != wanted[side] for side, loops in mapping.sides if side != "k")
+            or not channels <= along_k
+        ):
+            continue
+        for window in _windows(problem, role, folded):
+            placement = _place(problem, role, mapping, window, block, k)
+            found.setdefault(placement.nest, placement)
+    if not found:
+        # With one channel the matcher fills the lanes with taps, which may not be foldable.
+        idle = Mapping(
+            tuple((side, tuple(sorted(wanted.get(side, ())))) for side in intrinsic(kind).operator.sizes)
+        )
+        return (_place(problem, role, idle, (1, 1), block, k),)
+    return tuple(found.values())
+
+
+def _axes(problem: Problem, role: Roles) -> tuple[Axis, Axis]:
+    sizes, indices = problem.operator.sizes, problem.operator.operands[0].indices
+    rows, columns = (
+        Axis(
+            size=sizes.get(pixel or "", 1),
+            source_size=source_size,
+            taps=sizes.get(tap or "", 1),
+            stride=index.coefficient(pixel or "") or 1,
+            dilation=index.coefficient(tap or "") or 1,
+            padding=-index.offset,
+        )
+        for pixel, tap, index, source_size in zip(
+            role.pixel, role.tap, indices, problem.source_shape, strict=False
+        )
+    )
+    return _simplified(rows), _simplified(columns)
+
+
+def _simplified(axis: Axis) -> Axis:
+    """A stride means nothing to a loop of one."""
+    return axis._replace(
+        stride=axis.stride if axis.size > 1 else 1, dilation=axis.dilation if axis.taps > 1 else 1
+    )
+
+
+def _windows(problem: Problem, role: Roles, folded: set[str]) -> Iterator[tuple[int, int]]:
+    """How many taps of each axis can join the channels: all, or one stride's (space to depth)."""
+    dense = len(problem.operator.operands) == 2 and problem.operator.sizes.get(role.group or "", 1) == 1
+    if folded and not (problem.foldable and dense):
+        return
+    axes = _axes(problem, role)
+    options = [
+        {size for size in (axis.stride, axis.taps) if 1 < size <= axis.taps and axis.dilation == 1}
+        if tap in folded
+        else {1}
+        for tap, axis in zip(role.tap, axes, strict=True)
+    ]
+    for window in product(*map(sorted, options)):
+        growth = 1.0
+        for size, axis in zip(window, axes, strict=True):
+            growth *= _fold(axis, size).source_size * size / axis.source_size
+        if growth <= MAX_FOLD_GROWTH:
+            yield window[0], window[1]
+
+
+def _fold(axis: Axis, window: int) -> Axis:
+    if window == 1:
+        return axis
+    taps = ceil_div(axis.taps, window)
+    return Axis(axis.size, axis.size + taps - 1, taps)
+
+
+def _place(
+    problem: Problem, role: Roles, mapping: Mapping, window: tuple[int, int], block: int, k: int
+) -> Placement:
+    operator = problem.operator
+    groups, outputs, channels = (
+        operator.sizes.get(loop or "", 1) for loop in (role.group, role.output, role.channel)
+    )
+    # Small groups share a block, on its diagonal.
+    merged = min(groups, lcm(block // gcd(block, outputs), block // gcd(block, channels)))
+    source_block = k if problem.foldable and merged == groups else block
+    axes = _axes(problem, role)
+    rows, columns = map(_fold, axes, window)
+    nest = Nest(
+        groups=ceil_div(groups, merged),
+        outputs=round_up(merged * outputs, block),
+        rows=rows,
+        columns=columns,
+        channels=round_up(merged * channels * window[0] * window[1], source_block),
+        source_block=source_block,
+        pool=operator.reduction == "max" and rows.taps * columns.taps > 1,
+        shared_weights=len(operator.operands) == 1,
+        residual=problem.residual,
+        raw=problem.raw,
+    )
+    (row_step, row_origin), (column_step, column_origin) = (
+        (axis.stride, -axis.padding) if size > 1 else (1, 0)
+        for axis, size in zip(axes, window, strict=True)
+    )
+    layout = Layout(
+        (rows.source_size, columns.source_size),
+        source_block,
+        window,
+        (row_step, column_step),
+        (row_origin, column_origin),
+    )
+    # A tap loop that is only partly folded is written as a remainder: k=r%2,s,c.
+    partial = {
+        tap: f"{tap}%{size}"
+        for tap, size, axis in zip(role.tap, window, axes, strict=True)
+        if 1 < size < axis.taps
+    }
+    sides = tuple((side, tuple(partial.get(x, x) for x in loops)) for side, loops in mapping.sides)
+    return Placement(str(mapping._replace(sides=sides)), mapping, nest, layout)

@@ -1,0 +1,1 @@
+"""Readers of what Vitis HLS and Vivado write."""

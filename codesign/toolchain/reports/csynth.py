@@ -1,0 +1,177 @@
+"""Vitis HLS's synthesis report, as XML or as text. Its figures are estimates."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+from xml.etree import ElementTree
+
+from codesign.toolchain.reports.reading import (
+    cells,
+    child,
+    child_text,
+    line_with,
+    reading,
+    report_lines,
+)
+
+
+@dataclass(frozen=True)
+class Loop:
+    name: str
+    module: str
+    interval: int | None  # None if it is not pipelined
+    trip_count: int | None
+    latency: int | None
+    depth: int | None
+    violation: str | None  # why HLS says that it missed its interval
+
+
+@dataclass(frozen=True)
+class Csynth:
+    """A count of cycles is None where it depends on the data, and so is what a format omits."""
+
+    version: str
+    top: str
+    part: str
+    resources: dict[str, float]
+    latency: tuple[int | None, int | None]  # best and worst
+    interval: tuple[int | None, int | None]
+    slack_ns: float
+    target_ns: float | None
+    estimated_ns: float | None
+    loops: tuple[Loop, ...]
+
+    @property
+    def slow_loops(self) -> list[Loop]:
+        """Pipelined loops that miss II = 1, whether or not HLS flags them."""
+        return [loop for loop in self.loops if (loop.interval or 1) > 1]
+
+
+def read_csynth(path: Path) -> Csynth:
+    with reading(path, "a Vitis HLS synthesis report"):
+        return _from_xml(path) if path.suffix == ".xml" else _from_text(path)
+
+
+def _cycles(text: str | None) -> int | None:
+    return int(text) if text and text.strip().isdigit() else None
+
+
+def _resources(dsp: int, bram18: int, uram: int, lut: int, ff: int) -> dict[str, float]:
+    return {"dsp": dsp, "bram36": bram18 / 2, "uram": uram, "lut": lut, "ff": ff}
+
+
+def _from_xml(path: Path) -> Csynth:
+    root = ElementTree.parse(path).getroot()
+    top = child_text(root, "UserAssignments/TopModelName")
+    overall = child(root, "PerformanceEstimates/SummaryOfOverallLatency")
+    best, worst, shortest, longest = (
+        _cycles(overall.findtext(tag))
+        for tag in ("Best-caseLatency", "Worst-caseLatency", "Interval-min", "Interval-max")
+    )
+    target_ns, uncertainty_ns, estimated_ns = (
+        float(child_text(root, tag))
+        for tag in (
+            "UserAssignments/TargetClockPeriod",
+            "UserAssignments/ClockUncertainty",
+            "PerformanceEstimates/SummaryOfTimingAnalysis/EstimatedClockPeriod",
+        )
+    )
+    area = child(root, "AreaEstimates/Resources")
+    dsp_tag = "DSP" if area.find("DSP48E") is None else "DSP48E"
+    counts = [int(child_text(area, tag)) for tag in (dsp_tag, "BRAM_18K", "URAM", "LUT", "FF")]
+    # A report of the whole design lists the top's loops again under its module.
+    modules = {child_text(m, "Name"): m for m in root.findall("ModuleInformation/Module")}
+    return Csynth(
+        version=child_text(root, "ReportVersion/Version"),
+        top=top,
+        part=child_text(root, "UserAssignments/Part"),
+        resources=_resources(*counts),
+        latency=(best, worst),
+        interval=(shortest, longest),
+        slack_ns=round(target_ns - uncertainty_ns - estimated_ns, 3),
+        target_ns=target_ns,
+        estimated_ns=estimated_ns,
+        loops=tuple(
+            loop for name, module in (modules or {top: root}).items() for loop in _loops(name, module)
+        ),
+    )
+
+
+def _loops(module_name: str, module: ElementTree.Element) -> Iterator[Loop]:
+    """Each loop is an element named after its label, with inner loops nested in it."""
+    violations = {
+        element.tag: element.findtext("ViolationType") or "II"
+        for element in module.iterfind("PerformanceEstimates//SummaryOfLoopViolations//*")
+        if element.findtext("IssueType") == "II Violation"
+    }
+    for element in module.iterfind("PerformanceEstimates/SummaryOfLoopLatency//*[TripCount]"):
+        interval, trip_count, latency, depth = (
+            _cycles(element.findtext(tag))
+            for tag in ("PipelineII", "TripCount", "Latency", "PipelineDepth")
+        )
+        violation = violations.get(element.tag)
+        yield Loop(element.tag, module_name, interval, trip_count, latency, depth, violation)
+
+
+def _from_text(path: Path) -> Csynth:
+    lines = report_lines(path, "== Pragma Report")
+    rows = _table(lines[line_with(lines, "Performance & Resource Estimates") :])
+    top, loops = rows[0], []
+    modules: dict[int, str] = {}  # by indentation
+    for row in rows:
+        indent, kind, name = _split_name(row["Modules & Loops"])
+        if kind != "o":
+            modules = {at: outer for at, outer in modules.items() if at < indent} | {indent: name}
+            continue
+        pipelined = row["Pipelined"] == "yes"
+        loops.append(
+            Loop(
+                name=name,
+                module=modules[max(at for at in modules if at < indent)],
+                interval=_cycles(row["Interval"]) if pipelined else None,
+                trip_count=_cycles(row["Trip Count"]),
+                latency=_cycles(row["Latency (cycles)"]),
+                depth=_cycles(row["Iteration Latency"]) if pipelined else None,
+                violation=row.get("Violation Type", "II") if row["Issue Type"] == "II" else None,
+            )
+        )
+
+    def general(key: str) -> str:
+        return lines[line_with(lines, f"* {key}:")].partition(":")[2].split()[0]
+
+    # A cell is such as "277 (96%)", or "-" for none.
+    counts = [_cycles(top[key].split()[0]) or 0 for key in ("DSP", "BRAM", "URAM", "LUT", "FF")]
+    return Csynth(
+        version=general("Version"),
+        top=_split_name(top["Modules & Loops"])[2],
+        part=general("Target device"),
+        resources=_resources(*counts),
+        latency=(None, _cycles(top["Latency (cycles)"])),
+        interval=(None, _cycles(top["Interval"])),
+        slack_ns=float(top["Slack"]),
+        target_ns=None,
+        estimated_ns=None,
+        loops=tuple(loops),
+    )
+
+
+def _table(lines: list[str]) -> list[dict[str, str]]:
+    """The first table's rows by column. Releases order the columns differently."""
+    start = line_with(lines, "Modules")
+    upper, lower = lines[start : start + 2]
+    # An upper heading may span several lower ones, so they are matched by position.
+    names = []
+    for cell in re.finditer(r"(?<=\|)[^|]+(?=\|)", lower):
+        above = cells(upper)[upper.count("|", 0, cell.start()) - 1]
+        names.append(f"{above} {cell[0].strip()}".strip())
+    rows = takewhile(lambda line: line.lstrip().startswith("|"), lines[start + 3 :])
+    # The first cell keeps its indentation, which shows what holds what.
+    return [dict(zip(names, [row.split("|")[1], *cells(row)[1:]], strict=True)) for row in rows]
+
+
+def _split_name(cell: str) -> tuple[int, str, str]:
+    """Indentation, '+' for a module or 'o' for a loop, and the name."""
+    kind, name = cell.split(maxsplit=1)
+    return cell.index(kind), kind, name.strip().removesuffix("*")

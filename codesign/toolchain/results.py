@@ -1,0 +1,135 @@
+"""A finished Vivado build: its reports, the checks on them, and the overlay that it gives."""
+
+import json
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from codesign.errors import BadInput, CheckFailed
+from codesign.files import check_format, read_json, read_text, write_file
+from codesign.hardware import isa
+from codesign.hardware.board import Board
+from codesign.hardware.clock import ROUNDING_MHZ, fabric_clock_mhz
+from codesign.hardware.platform import Platform, check_clock
+from codesign.toolchain.reports.csynth import Csynth, read_csynth
+from codesign.toolchain.reports.handoff import Handoff, read_handoff
+from codesign.toolchain.reports.vivado import Timing, Utilisation, read_timing, read_utilisation
+from codesign.toolchain.store import file_digest, source_digests
+
+BUILD_FORMAT = 1
+OVERLAY_FORMAT = 1
+INSTANCE = "accelerator_0"
+OVERLAY_FILES = ("accelerator.bit", "accelerator.hwh")
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+    backend: str
+    asked_mhz: float  # of Vivado
+    utilisation: Utilisation
+    timing: Timing
+    handoff: Handoff
+    csynth: Csynth | None
+
+    @property
+    def clock_mhz(self) -> float:
+        """The rate that was timed, which the driver will not exceed."""
+        made_mhz = self.handoff.clock_hz / 1e6
+        # Vivado rounds the period that it checks, so the slack must cover the rate as well.
+        return float(f"{min(made_mhz, self.timing.fastest_mhz):.9g}")
+
+
+def read_results(folder: Path) -> Results:
+    build = read_json(folder / "build.json")
+    check_format(build.get("format"), BUILD_FORMAT, folder / "build.json")
+    check_clock(build.get("clock_mhz"))
+    backend = str(build.get("backend"))
+    return Results(
+        folder=folder,
+        backend=backend,
+        asked_mhz=build["clock_mhz"],
+        utilisation=read_utilisation(folder / "utilisation.rpt"),
+        timing=read_timing(folder / "timing.rpt"),
+        handoff=read_handoff(folder / "accelerator.hwh", INSTANCE),
+        csynth=_read_either_csynth(folder) if backend == "hls" else None,
+    )
+
+
+def _read_either_csynth(folder: Path) -> Csynth:
+    try:
+        return read_csynth(folder / "csynth.xml")
+    except BadInput:
+        return read_csynth(folder / "csynth.rpt")
+
+
+def built_sources(results: Results) -> dict[str, str]:
+    """The digests that the build took of its sources, from the output of sha256sum."""
+    listing = read_text(results.folder / "sources.sha256")
+    return {path: digest for digest, path in re.findall(r"(?m)^([0-9a-f]{64})  (.*)$", listing)}
+
+
+def check_current(results: Results, project: Path) -> None:
+    """Refuses results that were built from other sources than the project now has."""
+    built, now = built_sources(results), source_digests(project, results.backend)
+    changed = sorted(path for path in built | now if built.get(path) != now.get(path))
+    if changed:
+        raise CheckFailed(
+            f"{project / changed[0]} has changed since the build in {results.folder}; build again."
+        )
+
+
+def passing_clock_mhz(timing: Timing, board: Board) -> float:
+    """The board's fastest rate at which the paths, as they were routed, would pass."""
+    return fabric_clock_mhz(board, timing.fastest_mhz - ROUNDING_MHZ)
+
+
+def check_timing(results: Results, board: Board) -> None:
+    timing, report = results.timing, results.folder / "timing.rpt"
+    if timing.slack_ns < 0:
+        raise CheckFailed(
+            f"Timing failed by {-timing.slack_ns:g} ns at {results.asked_mhz:g} MHz, so the "
+            f"bitstream is refused; see {report}. These paths would pass with "
+            f"--clock {passing_clock_mhz(timing, board):g}."
+        )
+    if not timing.met:
+        raise CheckFailed(
+            f"Timing failed in a way that no slower clock mends (hold slack "
+            f"{timing.hold_slack_ns:g} ns), so the bitstream is refused; see {report}."
+        )
+
+
+def check_handoff(results: Results, platform: Platform) -> None:
+    """Refuses a design that the driver could not start, or that would hang on its first read."""
+    handoff, ports = results.handoff, platform.accelerator.weight_ports
+    where = results.folder / "accelerator.hwh"
+    for bundle in isa.bundles(ports).values():
+        master = handoff.masters.get(f"m_axi_{bundle}")
+        if master is None or master.memory_port is None:
+            raise CheckFailed(
+                f"In {where}, m_axi_{bundle} does not reach DRAM, so the bitstream is refused; "
+                "check vivado/block_design.tcl."
+            )
+    # HLS adds _r to a name that is a keyword of Verilog or VHDL.
+    names = {re.sub(r"_r(?=(_[12])?$)", "", name) for name in handoff.registers}
+    for register in isa.registers(ports):
+        if register not in names:
+            raise CheckFailed(
+                f"In {where}, {INSTANCE} has no register {register}, so the bitstream is refused; "
+                f"check the interface of the top in {results.backend}/."
+            )
+
+
+def write_overlay(results: Results, build_id: int, folder: Path) -> None:
+    """overlay.json goes last, and its digests show up a copy that was cut short."""
+    digests = {name: file_digest(results.folder / name) for name in OVERLAY_FILES}
+    for name in OVERLAY_FILES:
+        write_file(folder / name, (results.folder / name).read_bytes())
+    record = {
+        "format": OVERLAY_FORMAT,
+        "build_id": build_id,
+        "backend": results.backend,
+        "clock_mhz": results.clock_mhz,
+        "sha256": digests,
+    }
+    write_file(folder / "overlay.json", json.dumps(record, indent=2) + "\n")

@@ -1,0 +1,78 @@
+"""build/result.json: what a project's last build found, beside what the model predicted."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from codesign.cost.resources import estimate_resources
+from codesign.errors import BadInput
+from codesign.files import check_format, read_json, write_file
+from codesign.hardware.board import Board
+from codesign.hardware.platform import Platform
+from codesign.toolchain.reports.csynth import Csynth
+from codesign.toolchain.results import Results, passing_clock_mhz
+
+FORMAT = 1
+PATH = "build/result.json"
+RESOURCES = ("dsp", "bram36", "uram", "lut", "ff")
+
+
+def summarise(
+    platform: Platform, tool: str, backend: str, resources: Mapping[str, float]
+) -> dict[str, Any]:
+    """What every build reports. `resources` are synthesised, and the prediction estimated."""
+    predicted = estimate_resources(platform)
+    return {
+        "format": FORMAT,
+        "with": tool,
+        "backend": backend,
+        "board": platform.board.name,
+        "build_id": platform.build_id,
+        "basis": "synthesised",
+        "resources": {name: resources[name] for name in RESOURCES},
+        "predicted_resources": {name: getattr(predicted, name) for name in RESOURCES},
+        "board_resources": {name: getattr(platform.board, name) for name in RESOURCES},
+    }
+
+
+def summarise_vivado(platform: Platform, results: Results) -> dict[str, Any]:
+    return summarise(platform, "vivado", results.backend, results.utilisation.used) | {
+        "clock_mhz": results.clock_mhz if results.timing.met else None,
+        "timing": _timing(results, platform.board),
+        "hls": _hls(results.csynth) if results.csynth else None,
+    }
+
+
+def _timing(results: Results, board: Board) -> dict[str, Any]:
+    return asdict(results.timing) | {"passing_clock_mhz": passing_clock_mhz(results.timing, board)}
+
+
+def _hls(csynth: Csynth) -> dict[str, Any]:
+    return {
+        "basis": "estimated",
+        "version": csynth.version,
+        "resources": csynth.resources,
+        "slack_ns": csynth.slack_ns,
+        "slow_loops": [
+            {key: getattr(loop, key) for key in ("name", "module", "interval", "violation")}
+            for loop in csynth.slow_loops
+        ],
+    }
+
+
+def write_summary(project: Path, summary: Mapping[str, Any]) -> None:
+    write_file(project / PATH, json.dumps(summary, indent=2) + "\n")
+
+
+def read_summary(project: Path) -> dict[str, Any]:
+    path = project / PATH
+    if not path.is_file():
+        raise BadInput(
+            f"{project} has no {PATH}; run `codesign build` on it first, or after its Makefile, "
+            "`codesign build --collect`."
+        )
+    summary = read_json(path)
+    check_format(summary.get("format"), FORMAT, path)
+    return summary

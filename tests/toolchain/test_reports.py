@@ -1,0 +1,179 @@
+"""The readers against reports from real runs of AMD's tools, and the figures published with them."""
+
+import pytest
+
+from codesign.errors import BadInput
+from codesign.toolchain.reports.csynth import read_csynth
+from codesign.toolchain.reports.handoff import read_handoff
+from codesign.toolchain.reports.vivado import read_timing, read_utilisation
+
+
+@pytest.fixture
+def samples(shared):
+    return shared / "vendor_reports"
+
+
+def resources(bram18, dsp, ff, lut, uram):
+    return {"bram36": bram18 / 2, "dsp": dsp, "ff": ff, "lut": lut, "uram": uram}
+
+
+def slow_loops(report):
+    return sorted((loop.name, loop.interval, loop.violation) for loop in report.slow_loops)
+
+
+# fmt: off
+CSYNTH_XML = {
+    "hls2019.1_sobel_csynth.xml": ("2019.1.3", "test", "xc7z020-clg484-1", 10, 9.634,
+        (798693, 798693), (798694, 798694), resources(1540, 49, 11193, 19673, 0)),
+    "hls2020.1_myproject_csynth.xml": ("2020.1", "myproject", "xc7z020-clg400-1", 5, 4.049,
+        (10, 10), (8, 8), resources(0, 73, 7969, 2532, 0)),
+    "hls2023.2_dataflow_csynth.xml": ("2023.2", "streamhls", "xcu55c-fsvh2892-2L-e", 5, 3.65,
+        (165, 165), (91, 91), resources(30, 48, 10567, 6800, 0)),
+    "hls2025.2_ii_violation_csynth.xml": ("2025.2", "snn_top_hls", "xc7z020-clg400-1", 10, 7.241,
+        (30, 4590401072), (31, 4590401073), resources(108, 48, 25793, 40537, 0)),
+    "hls2025.2_undef_csynth.xml": ("2025.2", "snn_top_hls", "xc7z020-clg400-1", 10, 7.906,
+        (None, None), (None, None), resources(32, 39, 58184, 56644, 0)),
+}
+CSYNTH_TEXT = {
+    "hls2022.2_undef_ii_csynth.rpt": ("2022.2", "subgraphIsomorphism", "xck26-sfvc784-2LV-c", -1.7,
+        None, None, resources(277, 35, 82782, 68632, 2)),
+    "hls2025.2_ii_violation_csynth.rpt": ("2025.2", "snn_top_hls", "xc7z020-clg400-1", 0.06,
+        4590401072, 4590401073, resources(108, 48, 25793, 40537, 0)),
+}
+UTILISATION = {  # LUT, FF, BRAM36 and DSP
+    "vivado2020.2_z7020_utilization.rpt":
+        ("7z020clg484-3", [(269, 53200), (534, 106400), (0, 140), (4, 220)]),
+    "vivado2020.2_zu3eg_utilization.rpt":
+        ("xczu3egsbva484-1", [(282, 70560), (373, 141120), (0, 216), (4, 360)]),
+    "vivado2023.2_artix7_utilization.rpt":
+        ("xc7a100tcsg324-1", [(4289, 63400), (4567, 126800), (96, 135), (133, 240)]),
+}
+TIMING = {
+    "vivado2019.2_artix7_timing_fail.rpt": (-3.463, -4.14, 10, 2371, 0.097, 0, 1.37, "clk", 5, False),
+    "vivado2020.2_zu3eg_timing_met.rpt": (7.37, 0, 0, 562, 0.053, 0, 4.427, "clk", 10, True),
+}
+HANDOFF = {
+    "vivado2023.2_z7020_sobel.hwh": (
+        ("7z020", None, "sobel_accel_0", "s_axi_control", 0x40000000, 50000000),
+        {f"m_axi_gmem{i}": (32, "S_AXI_HP0") for i in (1, 2, 3)},
+        {"img_inp_1": 16, "img_inp_2": 20, "img_out1_1": 28, "img_out1_2": 32, "img_out2_1": 40,
+         "img_out2_2": 44, "rows": 52, "cols": 60}),
+    "vivado2023.2_kv260_mmult.hwh": (
+        ("xck26", "xilinx.com:kv260_som:part0:1.4", "mmult_hw_0", "s_axi_CTRL", 0xA0000000, 99999001),
+        {"m_axi_gmem": (32, "S_AXI_HP0_FPD")},
+        {"in1_1": 16, "in1_2": 20, "in2_1": 28, "in2_2": 32, "out_r_1": 40, "out_r_2": 44, "dim": 52}),
+    "vivado2019.2_ultra96_bnn.hwh": (
+        ("xczu3eg", None, "BlackBoxJam_0", "s_axi_control", 0xA0000000, 299999695),
+        {"m_axi_hostmem": (64, "S_AXI_HP0_FPD")},
+        {"in_V_1": 16, "in_V_2": 20, "out_V_1": 28, "out_V_2": 32, "doInit": 40, "targetLayer": 48,
+         "targetMem": 56, "targetInd": 64, "targetThresh": 72, "val_V_1": 80, "val_V_2": 84,
+         "numReps": 92}),
+}
+# fmt: on
+READERS = {
+    **dict.fromkeys(CSYNTH_XML | CSYNTH_TEXT, read_csynth),
+    **dict.fromkeys(UTILISATION, read_utilisation),
+    **dict.fromkeys(TIMING, read_timing),
+    **dict.fromkeys(HANDOFF, read_handoff),
+}
+
+
+def test_every_sample_is_covered(samples):
+    names = {path.name for path in samples.iterdir() if path.suffix in (".xml", ".rpt", ".hwh")}
+    assert names == READERS.keys()
+
+
+@pytest.mark.parametrize("name", CSYNTH_XML)
+def test_csynth_xml(samples, name):
+    r = read_csynth(samples / name)
+    found = (r.version, r.top, r.part, r.target_ns, r.estimated_ns, r.latency, r.interval)
+    assert (*found, r.resources) == CSYNTH_XML[name]
+
+
+@pytest.mark.parametrize("name", CSYNTH_TEXT)
+def test_csynth_text(samples, name):
+    r = read_csynth(samples / name)
+    found = (r.version, r.top, r.part, r.slack_ns, r.latency[1], r.interval[1], r.resources)
+    assert found == CSYNTH_TEXT[name]
+
+
+def test_loops_of_a_report_with_no_modules(samples):
+    report = read_csynth(samples / "hls2019.1_sobel_csynth.xml")
+    (loop,) = report.slow_loops
+    assert len(report.loops) == 4
+    assert (loop.name, loop.interval, loop.depth) == ("B_x_B_y", 2, 15)
+    assert (loop.trip_count, loop.latency) == (160000, 320012)
+
+
+def test_loops_that_all_reach_their_interval(samples):
+    report = read_csynth(samples / "hls2023.2_dataflow_csynth.xml")
+    assert [loop.interval for loop in report.loops] == [1, 1, 1]
+    assert not report.slow_loops
+
+
+@pytest.mark.parametrize("suffix", ["xml", "rpt"])
+def test_slow_loops_are_named_whether_flagged_or_not(samples, suffix):
+    report = read_csynth(samples / f"hls2025.2_ii_violation_csynth.{suffix}")
+    assert slow_loops(report) == [
+        ("ENCODER_LOOP", 16, "Memory Dependency"),
+        ("LTD_LOOP", 2, None),
+        ("LTP_LOOP", 2, None),
+    ]
+    (loop,) = (loop for loop in report.loops if loop.violation)
+    assert (loop.depth, loop.trip_count) == (56, 98)
+    assert loop.module.startswith("run_encoder_once")
+
+
+def test_flagged_loops_of_a_text_report_with_no_violation_column(samples):
+    report = read_csynth(samples / "hls2022.2_undef_ii_csynth.rpt")
+    flagged = [loop for loop in slow_loops(report) if loop[2]]
+    assert flagged == [("EXTRACT_BAGTOSET_SETCHECKER_LOOP", 3, "II")] * 2
+
+
+@pytest.mark.parametrize("name", UTILISATION)
+def test_utilisation(samples, name):
+    report = read_utilisation(samples / name)
+    pairs = [(report.used[key], report.available[key]) for key in ("lut", "ff", "bram36", "dsp")]
+    assert (report.device, pairs) == UTILISATION[name]
+    assert report.used["uram"] == 0
+
+
+@pytest.mark.parametrize("name", TIMING)
+def test_timing(samples, name):
+    assert tuple(vars(read_timing(samples / name)).values()) == TIMING[name]
+
+
+@pytest.mark.parametrize("name", HANDOFF)
+def test_handoff(samples, name):
+    h = read_handoff(samples / name)
+    facts, masters, registers = HANDOFF[name]
+    assert (h.device, h.board, h.instance, h.slave, h.base_address, h.clock_hz) == facts
+    assert {name: (m.data_bits, m.memory_port) for name, m in h.masters.items()} == masters
+    assert h.registers == {"CTRL": 0, "GIER": 4, "IP_IER": 8, "IP_ISR": 12} | registers
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_a_truncated_report_is_refused(samples, tmp_path, name):
+    whole = (samples / name).read_bytes()
+    cuts = [len(whole) * percent // 100 for percent in (0, 1, 5, 20, 50, 70, 90, 99)]
+    at_line_ends = [whole.index(b"\n", cut) + 1 for cut in cuts[:6]]
+    for cut in cuts + at_line_ends:
+        (tmp_path / name).write_bytes(whole[:cut])
+        with pytest.raises(BadInput, match=f"{name} is cut short"):
+            READERS[name](tmp_path / name)
+
+
+@pytest.mark.parametrize("reader", [read_csynth, read_utilisation, read_timing, read_handoff])
+def test_a_report_of_another_kind_or_none_is_refused(samples, tmp_path, reader):
+    for name in (name for name, own in READERS.items() if own is not reader):
+        with pytest.raises(BadInput, match="or is not a Vi"):
+            reader(samples / name)
+    with pytest.raises(BadInput, match="Cannot read"):
+        reader(tmp_path / "absent.rpt")
+
+
+@pytest.mark.parametrize("name", CSYNTH_TEXT | UTILISATION | TIMING)
+def test_reports_from_windows_in_another_language(samples, tmp_path, name):
+    text = b"| Host : b\xfcro\n" + (samples / name).read_bytes()
+    (tmp_path / name).write_bytes(text.replace(b"\n", b"\r\n"))
+    assert READERS[name](tmp_path / name) == READERS[name](samples / name)
