@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from codesign.ir.host import HostOperation, HostProgram, Start
 from codesign.ir.operator import Operator
 
 MULTIPLIER_BITS = 24
@@ -15,18 +16,37 @@ BLEND_SHIFT = 16
 
 
 @dataclass(frozen=True)
-class Tensor:
-    """Rows × columns × channels of integers that stand for `scale * (value - zero_point)`."""
+class View:
+    """Element (y, x, c) is the element of `tensor` at `origin + step * (y, x)` and `channel + c`.
 
-    shape: tuple[int, int, int]
+    That is Concat, Split, Resize and a transposed convolution's interleaving. `tensor` is no view
+    itself, and has the view's type and scale. A view that is not all of its pixels is only ever
+    a layer's output, and that layer has no residual.
+    """
+
+    tensor: str
+    channel: int = 0
+    origin: tuple[int, int] = (0, 0)
+    step: tuple[int, int] = (1, 1)
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Rows × columns × channels of integers that stand for `scale * (value - zero_point)`.
+
+    Weights that come at run time have an axis for each index of their operand instead.
+    """
+
+    shape: tuple[int, ...]
     dtype: Literal["int8", "int32"] = "int8"
     scale: float = 1.0
     zero_point: int = 0
+    within: View | None = None
 
 
 @dataclass(frozen=True)
 class Port:
-    """An input or output as the model's own file has it.
+    """A tensor that the driver writes or reads, as the model's own file has it.
 
     The model's array, transposed by `axes` and then reshaped, is the tensor. A float array is
     quantised with the tensor's scale; a uint8 one differs from the tensor by 128.
@@ -74,6 +94,9 @@ class Layer:
     output: str
     residual: str | None = None
     parameters: Parameters | None = None  # shapes alone are enough to explore
+    # The second operand, if it comes at run time: an input port's tensor that nothing else reads.
+    # Its zero point and the source's are then 0.
+    weights: str | None = None
 
 
 @dataclass(frozen=True)
@@ -85,7 +108,20 @@ class Graph:
     outputs: tuple[Port, ...]
     preprocess: Mapping[str, Any] | None = None  # how a picture becomes the first input
     labels: tuple[str, ...] | None = None  # class names, if the first output is class scores
+    host: HostProgram | None = None  # without one, the ports are the model's inputs and outputs
+
+    @property
+    def steps(self) -> tuple[HostOperation | Start, ...]:
+        if self.host:
+            return self.host.steps
+        writes, reads = (tuple(port.name for port in side) for side in (self.inputs, self.outputs))
+        return (Start(writes, len(self.layers), reads),)
+
+    @property
+    def fabric_macs(self) -> int:
+        return sum(layer.operator.macs for layer in self.layers)
 
     @property
     def macs(self) -> int:
-        return sum(layer.operator.macs for layer in self.layers)
+        on_host = (step.macs for step in self.steps if isinstance(step, HostOperation))
+        return self.fabric_macs + sum(on_host)
