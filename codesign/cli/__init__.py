@@ -9,7 +9,12 @@ import typer
 from codesign.cli.common import err
 from codesign.errors import CodesignError
 
-COMMANDS: tuple[str, ...] = ("run", "report")
+COMMANDS = (
+    "run",
+    "build",
+    "report",
+    "doctor",
+)
 
 app = typer.Typer(
     help="Search, generate and run int8 accelerators for PYNQ boards.",

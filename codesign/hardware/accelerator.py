@@ -16,9 +16,11 @@ STORE_QUEUE_DEPTH = 64
 SCALE_BYTES = 8  # a channel's bias, multiplier and shift
 SCALE_QUEUE_DEPTH = 512
 TABLE_BYTES = 256
+KEEP_LATENCY_CYCLES = 3  # from address to word, which leaves room to register a large RAM
 
 MAX_M = 32
 MAX_DEPTH = 32768
+MAX_KEEP_DEPTH = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Accelerator:
     epilogue_lanes: int = 1
     weight_ram: Literal["bram", "uram"] = "bram"
     packed: bool = False  # two products a DSP
+    keep_depth: int = 0  # bus words of the RAM that holds tensors between fused layers
+    keep_ram: Literal["bram", "uram"] = "bram"
 
     def __post_init__(self) -> None:
         for holds, key, rule in self._rules():
@@ -52,6 +56,11 @@ class Accelerator:
             (2 <= self.input_depth <= MAX_DEPTH, "input_depth", depth_rule),
             (2 <= self.weight_depth <= MAX_DEPTH, "weight_depth", depth_rule),
             (2 <= self.residual_depth <= MAX_DEPTH, "residual_depth", depth_rule),
+            (
+                self.keep_depth == 0 or 2 <= self.keep_depth <= MAX_KEEP_DEPTH,
+                "keep_depth",
+                f"it must be 0, for no such RAM, or from 2 to {MAX_KEEP_DEPTH}",
+            ),
             (self.bus_bits in (32, 64, 128), "bus_bits", "it must be 32, 64 or 128"),
             (self.bus_bytes <= self.k, "bus_bits", f"k = {self.k} allows at most {8 * self.k}"),
             (
@@ -74,6 +83,10 @@ class Accelerator:
     @property
     def bus_bytes(self) -> int:
         return self.bus_bits // 8
+
+    @property
+    def keep_bytes(self) -> int:
+        return self.keep_depth * self.bus_bytes
 
     @property
     def block_channels(self) -> int:

@@ -15,7 +15,7 @@ from codesign.ir.graph import MULTIPLIER_BITS
 VERSION = 1
 
 # Addresses count bus words from the start of the program's memory. The top bit names the memory:
-# 0 is DRAM, and 1 is reserved for a RAM on the chip.
+# 0 is DRAM, and 1 is `keep`, the RAM on the chip. Only sources, residuals and targets may be there.
 ADDRESS_BITS = 32
 SPACE_BIT = ADDRESS_BITS - 1
 

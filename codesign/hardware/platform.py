@@ -31,8 +31,9 @@ class Platform:
                 f"{board.port_bits} bits.",
                 "bus_bits",
             )
-        if accelerator.weight_ram == "uram" and not board.uram:
-            raise InfeasibleDesign(f"{board.name} has no URAM; set weight_ram to bram.", "uram")
+        for key in ("weight_ram", "keep_ram"):
+            if getattr(accelerator, key) == "uram" and not board.uram:
+                raise InfeasibleDesign(f"{board.name} has no URAM; set {key} to bram.", "uram")
 
     @property
     def build_id(self) -> int:
