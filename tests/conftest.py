@@ -27,3 +27,19 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the public sample files are not beside this checkout")
     return folder
+
+
+_TOOLS = Path(__file__).parents[1] / ".tools"
+_PYNQ_PYTHONS = sorted(_TOOLS.glob("pynq-*/bin/python")) or [_TOOLS / "pynq-3.1/bin/python"]
+
+
+@pytest.fixture(params=_PYNQ_PYTHONS, ids=lambda python: python.parts[-3])
+def each_pynq_python(request, need):
+    """The Python of each environment that tests/support/make_pynq_env.sh made."""
+    return need(str(request.param))
+
+
+@pytest.fixture
+def pynq_python(need):
+    """The oldest of them, which is the likeliest to fail and the quickest to start."""
+    return need(str(_PYNQ_PYTHONS[0]))
