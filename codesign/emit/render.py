@@ -35,8 +35,9 @@ def render_folder(folder: str, platform: Platform, **variables: Any) -> dict[str
     """Every template under `hls_templates/<folder>`, by its path in a project."""
     variables |= {"platform": platform, "a": platform.accelerator, "board": platform.board}
     names = sorted(path.relative_to(TEMPLATES) for path in (TEMPLATES / folder).rglob("*.j2"))
-    return {
+    files = {
         name.with_suffix("").as_posix(): render(name.as_posix(), **variables)
         for name in names
         if not name.name.startswith("_")  # macros for the others
     }
+    return {path: text for path, text in files.items() if text}  # empty: a part that it lacks
