@@ -1,28 +1,66 @@
 """The integer reference: what every back end must compute, bit for bit."""
 
-from collections.abc import Mapping, Sequence
-from math import prod
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
-from numpy.typing import NDArray
 
 from codesign.errors import BadInput
-from codesign.ir.graph import BLEND_SHIFT, Graph, Layer, Parameters, Tensor
-from codesign.ir.operator import Access, Operator
+from codesign.ir.evaluation import Array, evaluate
+from codesign.ir.execution import Memory, as_array, as_tensor, run_steps
+from codesign.ir.graph import BLEND_SHIFT, Graph, Layer, Parameters, Port, Tensor
 
-Array = NDArray[Any]
-
-SLAB_ELEMENTS = 1 << 21  # overlapping windows are copied out about this many elements at a time
+UINT8_OFFSET = 128
 
 
 def run_reference(graph: Graph, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """Every tensor of `graph` by name, given its input tensors as rows × columns × channels."""
-    values = {port.tensor: _checked(graph, port.tensor, inputs) for port in graph.inputs}
+    """Every tensor of `graph` by name, given the tensor of every input port. No host step runs."""
+    memory = Memory(graph.tensors)
+    for port in graph.inputs:
+        memory[port.tensor] = _checked(graph, port.tensor, inputs)
     for layer in graph.layers:
-        values[layer.output] = run_layer(layer, graph.tensors, values)
-    return values
+        memory[layer.output] = run_layer(layer, graph.tensors, memory)
+    return dict(memory)
+
+
+def run_model(
+    graph: Graph, arrays: Mapping[str, Array]
+) -> tuple[dict[str, Array], dict[str, Array]]:
+    """The model's outputs and every tensor, given its inputs in its own layout and type."""
+    memory = Memory(graph.tensors)
+
+    def write(port: Port, array: Array) -> None:
+        memory[port.tensor] = port_tensor(port, graph.tensors[port.tensor], array)
+
+    def run(index: int) -> None:
+        layer = graph.layers[index]
+        memory[layer.output] = run_layer(layer, graph.tensors, memory)
+
+    def read(port: Port) -> Array:
+        return port_array(port, graph.tensors[port.tensor], memory[port.tensor])
+
+    return run_steps(graph, arrays, write, run, read), dict(memory)
+
+
+def port_tensor(port: Port, tensor: Tensor, array: Array) -> Array:
+    """The integers that an input port makes of the model's array."""
+    if np.dtype(port.dtype).kind == "f":
+        limits = np.iinfo(tensor.dtype)
+        with np.errstate(over="ignore"):
+            steps = np.rint(array.astype(np.float32) / np.float32(tensor.scale))
+        array = np.clip(steps + tensor.zero_point, limits.min, limits.max)
+    elif port.dtype == "uint8":
+        array = array.astype(np.int16) - UINT8_OFFSET
+    return as_tensor(port, array, tensor.shape).astype(tensor.dtype)
+
+
+def port_array(port: Port, tensor: Tensor, integers: Array) -> Array:
+    """The model's array that an output port makes of its tensor's integers."""
+    values: Array = integers.astype(np.int64)
+    if np.dtype(port.dtype).kind == "f":
+        values = (values - tensor.zero_point) * tensor.scale
+    elif port.dtype == "uint8":
+        values = values + UINT8_OFFSET
+    return as_array(port, values).astype(port.dtype, order="C")
 
 
 def run_layer(layer: Layer, tensors: Mapping[str, Tensor], values: Mapping[str, Array]) -> Array:
@@ -33,8 +71,10 @@ def run_layer(layer: Layer, tensors: Mapping[str, Tensor], values: Mapping[str, 
     # A float64 holds every integer below 2**53, so these sums are exact in any order.
     zero_point = tensors[layer.source].zero_point
     operands = [values[layer.source].astype(np.float64) - zero_point]
-    if parameters.weights is not None:
-        operands.append(parameters.weights.astype(np.float64))
+    if layer.weights is not None:
+        operands.append(values[layer.weights])
+    elif parameters.weights is not None:
+        operands.append(parameters.weights)
     padding = 0 if layer.operator.reduction == "sum" else -128 - zero_point
     output = tensors[layer.output]
     result = evaluate(layer.operator, operands, padding).reshape(output.shape)
@@ -42,81 +82,6 @@ def run_layer(layer: Layer, tensors: Mapping[str, Tensor], values: Mapping[str, 
     if output.dtype == "int32":
         return total.astype(np.int32)
     return _epilogue(total, parameters, None if layer.residual is None else values[layer.residual])
-
-
-def evaluate(operator: Operator, operands: Sequence[Array], padding: float = 0) -> Array:
-    """Runs the loop nest in the operands' own type. A read outside an operand gives `padding`.
-
-    It takes one operand, or sums the products of two. Each output element must be reached from
-    only one setting of the loops that index it.
-    """
-    sizes = operator.sizes
-    result = np.zeros(operator.shape(operator.output), operands[0].dtype)
-    target = _by_loop(result, operator.output, sizes)
-    views = [
-        _by_loop(array, access, sizes, padding)
-        for array, access in zip(operands, operator.operands, strict=True)
-    ]
-    kept = [loop in operator.output.loops for loop in sizes]
-    if len(views) == 1:
-        reduce = np.sum if operator.reduction == "sum" else np.max
-        axes = tuple(axis for axis, keep in enumerate(kept) if not keep)
-        target[...] = reduce(views[0], axis=axes, keepdims=True)
-        return result
-    left, right = views
-    if target.shape[0] > 1 and left.shape[0] > 1 and right.shape[0] == 1:
-        right = np.ascontiguousarray(right)
-        step = max(1, SLAB_ELEMENTS // left[0].size)
-        for start in range(0, len(left), step):
-            target[start : start + step] = _product(left[start : start + step], right, kept)
-    else:
-        target[...] = _product(left, right, kept)
-    return result
-
-
-def _by_loop(array: Array, access: Access, sizes: Mapping[str, int], padding: float = 0) -> Array:
-    """A view with an axis for each loop, of length one where `access` doesn't use that loop."""
-    margins, first = [], []
-    for index, length in zip(access.indices, array.shape, strict=True):
-        reaches = [step * (sizes[loop] - 1) for loop, step in index.terms]
-        before = max(0, -index.offset - sum(reach for reach in reaches if reach < 0))
-        after = max(0, index.offset + sum(reach for reach in reaches if reach > 0) + 1 - length)
-        margins.append((before, after))
-        first.append(slice(index.offset + before, None))
-    if np.any(margins):
-        array = np.pad(array, margins, constant_values=padding)
-    axes = list(zip(access.indices, array.strides, strict=True))
-    return as_strided(
-        array[tuple(first)],
-        [size if loop in access.loops else 1 for loop, size in sizes.items()],
-        [sum(index.coefficient(loop) * stride for index, stride in axes) for loop in sizes],
-    )
-
-
-def _product(left: Array, right: Array, kept: Sequence[bool]) -> Array:
-    """Sums `left * right` over the axes that aren't kept, as a batch of matrix products."""
-    lengths = np.broadcast_shapes(left.shape, right.shape)
-    batch: list[int] = []
-    rows: list[int] = []
-    columns: list[int] = []
-    summed: list[int] = []
-    for axis, keep in enumerate(kept):
-        if not keep:
-            summed.append(axis)
-        elif right.shape[axis] == 1:
-            rows.append(axis)
-        else:
-            (columns if left.shape[axis] == 1 else batch).append(axis)
-
-    def matrices(array: Array, own: list[int], other: list[int]) -> Array:
-        shape = [1 if axis in other else length for axis, length in enumerate(lengths)]
-        ordered = np.broadcast_to(array, shape).transpose(batch + own + other + summed)
-        return ordered.reshape([prod(lengths[a] for a in axes) for axes in (batch, own, summed)])
-
-    sums = matrices(left, rows, columns) @ matrices(right, columns, rows).mT
-    order = batch + rows + columns + summed
-    result: Array = sums.reshape([lengths[axis] if kept[axis] else 1 for axis in order])
-    return result.transpose(np.argsort(order))
 
 
 def _epilogue(total: Array, parameters: Parameters, residual: Array | None) -> Array:

@@ -2,15 +2,17 @@
 
 import hashlib
 import json
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from codesign.errors import BadInput
 from codesign.files import check_format, read_json
-from codesign.ir.graph import Graph, Layer, Parameters, Port, Tensor
+from codesign.ir.graph import Graph, Layer, Parameters, Port, Tensor, View
+from codesign.ir.host import HostOperation, HostProgram, Start, Value
 from codesign.ir.operator import Operator
 
 FORMAT = 1
@@ -21,18 +23,8 @@ ARRAY_TYPES = {"weights": "i1", "bias": "<i4", "multiplier": "<i4", "shift": "<i
 def graph_files(graph: Graph) -> dict[str, bytes]:
     """The files that hold `graph`, by name. Equal graphs give equal bytes."""
     arrays = bytearray()
-    layers = [
-        {
-            "name": layer.name,
-            "compute": str(layer.operator),
-            "sizes": layer.operator.sizes,
-            "source": layer.source,
-            "output": layer.output,
-            "residual": layer.residual,
-            "parameters": layer.parameters and _store_parameters(layer.parameters, arrays),
-        }
-        for layer in graph.layers
-    ]
+    layers = [_store_layer(layer, arrays) for layer in graph.layers]
+    host = graph.host and _store_host(graph.host, arrays)
     structure = {
         "format": FORMAT,
         "name": graph.name,
@@ -40,6 +32,7 @@ def graph_files(graph: Graph) -> dict[str, bytes]:
         "outputs": [asdict(port) for port in graph.outputs],
         "tensors": {name: asdict(graph.tensors[name]) for name in sorted(graph.tensors)},
         "layers": layers,
+        "host": host,
         "arrays_sha256": hashlib.sha256(arrays).hexdigest(),
         "preprocess": graph.preprocess and dict(sorted(graph.preprocess.items())),
         "labels": graph.labels,
@@ -63,37 +56,77 @@ def load_graph(folder: Path) -> Graph:
         return Graph(
             name=structure["name"],
             layers=tuple(_load_layer(layer, arrays) for layer in structure["layers"]),
-            tensors={name: Tensor(**_with_tuples(tensor)) for name, tensor in tensors.items()},
+            tensors={name: _load_tensor(tensor) for name, tensor in tensors.items()},
             inputs=tuple(Port(**_with_tuples(port)) for port in structure["inputs"]),
             outputs=tuple(Port(**_with_tuples(port)) for port in structure["outputs"]),
             preprocess=structure["preprocess"],
             labels=None if labels is None else tuple(labels),
+            host=structure["host"] and _load_host(structure["host"], arrays),
         )
     except (AttributeError, KeyError, TypeError, ValueError):
         raise BadInput(f"{folder / STRUCTURE} is damaged; generate the project again.") from None
 
 
-def _store_parameters(parameters: Parameters, arrays: bytearray) -> dict[str, Any]:
-    """Appends the arrays to `arrays`, and describes each by its place there."""
-    record = {field.name: getattr(parameters, field.name) for field in fields(parameters)}
-    for name, dtype in ARRAY_TYPES.items():
-        if (array := record[name]) is not None:
-            record[name] = {"offset": len(arrays), "shape": array.shape}
-            arrays += array.astype(dtype).tobytes()
+def _store_array(array: NDArray[Any], arrays: bytearray) -> dict[str, Any]:
+    """Appends `array` to `arrays`, and describes it by its place there."""
+    dtype = array.dtype.newbyteorder("<")
+    place = {"offset": len(arrays), "shape": array.shape, "dtype": dtype.name}
+    arrays += array.astype(dtype, copy=False).tobytes()
+    return place
+
+
+def _load_array(place: dict[str, Any], arrays: bytes) -> NDArray[Any]:
+    dtype = np.dtype(place["dtype"]).newbyteorder("<")
+    if dtype.kind not in "biuf":
+        raise ValueError("not an array of numbers")
+    return np.ndarray(place["shape"], dtype, arrays, place["offset"])
+
+
+def _store_layer(layer: Layer, arrays: bytearray) -> dict[str, Any]:
+    record = {**vars(layer), "operator": str(layer.operator), "sizes": layer.operator.sizes}
+    if layer.parameters:
+        parameters = record["parameters"] = dict(vars(layer.parameters))
+        for name, dtype in ARRAY_TYPES.items():
+            if parameters[name] is not None:
+                parameters[name] = _store_array(np.asarray(parameters[name], dtype), arrays)
     return record
 
 
 def _load_layer(record: dict[str, Any], arrays: bytes) -> Layer:
-    parameters = None
+    record["operator"] = Operator.parse(record["operator"], record.pop("sizes"))
     if record["parameters"] is not None:
         values = _with_tuples(record["parameters"])
-        for name, dtype in ARRAY_TYPES.items():
-            if (place := values[name]) is not None:
-                values[name] = np.ndarray(place["shape"], dtype, arrays, place["offset"])
-        parameters = Parameters(**values)
-    operator = Operator.parse(record["compute"], record["sizes"])
-    return Layer(
-        record["name"], operator, record["source"], record["output"], record["residual"], parameters
+        for name in ARRAY_TYPES:
+            values[name] = values[name] and _load_array(values[name], arrays)
+        record["parameters"] = Parameters(**values)
+    return Layer(**record)
+
+
+def _load_tensor(record: dict[str, Any]) -> Tensor:
+    within = record["within"] and View(**_with_tuples(record["within"]))
+    return Tensor(**_with_tuples(record) | {"within": within})
+
+
+def _store_host(host: HostProgram, arrays: bytearray) -> dict[str, Any]:
+    return {
+        "inputs": host.inputs,
+        "outputs": host.outputs,
+        "steps": [asdict(step) for step in host.steps],
+        "values": {name: asdict(host.values[name]) for name in sorted(host.values)},
+        "constants": {
+            name: _store_array(host.constants[name], arrays) for name in sorted(host.constants)
+        },
+    }
+
+
+def _load_host(record: dict[str, Any], arrays: bytes) -> HostProgram:
+    steps = map(_with_tuples, record["steps"])
+    return HostProgram(
+        tuple(record["inputs"]),
+        tuple(record["outputs"]),
+        tuple(HostOperation(**step) if "kind" in step else Start(**step) for step in steps),
+        {name: Value(**_with_tuples(value)) for name, value in record["values"].items()},
+        {name: _load_array(place, arrays) for name, place in record["constants"].items()},
     )
 
 

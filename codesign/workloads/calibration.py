@@ -7,7 +7,7 @@ import numpy as np
 
 from codesign.ir.graph import Graph
 from codesign.ir.quantise import Array, RealLayer, Scale, quantise_layer, quantise_weights
-from codesign.ir.reference import evaluate
+from codesign.ir.evaluation import evaluate
 from codesign.workloads import operators
 from codesign.workloads.network import Network
 from codesign.workloads.profiling import Profile, profile

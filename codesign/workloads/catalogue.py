@@ -12,7 +12,8 @@ from codesign.workloads.network import Network, Progress, Weights
 from codesign.workloads.onnx_reader.file import TensorStore
 from codesign.workloads.onnx_reader.model import read_model, read_onnx
 from codesign.workloads.preprocessing import describe
-from codesign.workloads.resnet import resnet_model
+from codesign.workloads.zoo.convolutional import mobilenet_v2, vgg, yolo
+from codesign.workloads.zoo.resnet import resnet
 
 
 @dataclass(frozen=True)
@@ -20,12 +21,16 @@ class BuiltIn:
     """An ImageNet classifier."""
 
     model: Callable[[Weights | None], onnx.ModelProto]
-    repository: str  # on Hugging Face
+    repository: str | None = None  # on Hugging Face
 
 
 BUILT_IN = {
-    "resnet18": BuiltIn(partial(resnet_model, (2, 2, 2, 2), False), "timm/resnet18.a1_in1k"),
-    "resnet50": BuiltIn(partial(resnet_model, (3, 4, 6, 3), True), "timm/resnet50.a1_in1k"),
+    "resnet18": BuiltIn(partial(resnet, (2, 2, 2, 2), False), "timm/resnet18.a1_in1k"),
+    "resnet50": BuiltIn(partial(resnet, (3, 4, 6, 3), True), "timm/resnet50.a1_in1k"),
+    "mobilenetv2": BuiltIn(mobilenet_v2),
+    "yolo": BuiltIn(yolo),
+    "vgg16": BuiltIn(partial(vgg, (2, 2, 3, 3, 3))),
+    "vgg19": BuiltIn(partial(vgg, (2, 2, 4, 4, 4))),
 }
 ALIASES = {"resnet": "resnet18"}
 IMAGENET_PREPROCESSING = {
@@ -65,7 +70,9 @@ def _built_in(
         labels = imagenet_labels(progress)
     store = TensorStore(name, None, need_weights)
     network = read_model(BUILT_IN[name].model(weights), name, sizes, store)
-    preprocess = describe(IMAGENET_PREPROCESSING, network.inputs[0], name)
+    preprocess = describe(
+        IMAGENET_PREPROCESSING if BUILT_IN[name].repository else {}, network.inputs[0], name
+    )
     return replace(network, preprocess=preprocess, labels=labels)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from codesign.errors import BadInput
 from codesign.ir.graph import Port
 from codesign.ir.quantise import Array, RealLayer
-from codesign.ir.reference import evaluate
+from codesign.ir.evaluation import evaluate
 from codesign.workloads.network import Network
 from codesign.workloads.samples import Sample
 
