@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import argparse
 import json
-import statistics
 import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping
 
-from .driver import Driver
+from .driver import Driver, Timing
 from .errors import BadInput, DriverError
-from .inputs import input_files, input_tensors, read_arrays
+from .inputs import input_arrays, input_files
 from .project import read_manifest
-from .results import RANDOM_WEIGHTS, answer_lines, describe, npz_bytes, output_arrays
+from .results import RANDOM_WEIGHTS, answer_lines, describe, npz_bytes
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -41,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--input", type=Path, required=True, help="a picture, .npy or .npz, or a folder of them")
     option("--output", type=Path, help="an .npz; for a folder of inputs, a folder")
     option("--repeat", type=int, default=1, metavar="N", help="run each input N times")
-    option("--tensors", action="store_true", help="the .npz files hold the accelerator's integers")
+    option("--trace", type=Path, help="an .npz for the integers that the fabric took and gave")
     option("--json", action="store_true", help="print one JSON object")
     return parser
 
@@ -49,8 +48,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(project: Path, options: argparse.Namespace) -> dict[str, Any]:
     if options.repeat < 1:
         raise BadInput(f"--repeat must be 1 or more, not {options.repeat}.")
-    if options.tensors and options.input.suffix != ".npz":
-        raise BadInput("With --tensors, --input is one .npz keyed by input name.")
+    if options.trace and options.input.is_dir():
+        raise BadInput("--trace follows one inference, so --input must be a file.")
     manifest = read_manifest(project)
     run = _run_folder if options.input.is_dir() else _run_file
     return {
@@ -64,42 +63,45 @@ def _run(project: Path, options: argparse.Namespace) -> dict[str, Any]:
 def _run_file(
     project: Path, manifest: Mapping[str, Any], options: argparse.Namespace
 ) -> dict[str, Any]:
-    path = options.input
-    inputs = read_arrays(path) if options.tensors else input_tensors(manifest, path)
-    latencies_ms = []
+    inputs, timings = input_arrays(manifest, options.input), []
+    trace: dict[str, NDArray[Any]] | None = {} if options.trace else None
     with Driver(project) as driver:
         for _ in range(options.repeat):
-            tensors = driver.run_tensors(inputs)
-            latencies_ms.append(driver.latency_ms)
-    outputs = output_arrays(manifest, tensors)
+            outputs = driver.run(inputs, trace=trace)
+            timings.append(driver.timing)
     if options.output:
-        _save(options.output, tensors if options.tensors else outputs)
-    return {**_timing(driver, latencies_ms), **describe(manifest, outputs)}
+        _save(options.output, outputs)
+    if trace is not None:
+        _save(options.trace, trace)
+    return {**_typical(driver, timings), **describe(manifest, outputs)}
 
 
 def _run_folder(
     project: Path, manifest: Mapping[str, Any], options: argparse.Namespace
 ) -> dict[str, Any]:
     files = input_files(options.input)
-    latencies_ms, answers = [], []
+    timings, answers = [], []
     with Driver(project) as driver:
         started_s = time.perf_counter()
         for index, outputs in enumerate(driver.run_many(files * options.repeat)):
-            latencies_ms.append(driver.latency_ms)
+            timings.append(driver.timing)
             if index < len(files):
                 name = files[index].name
                 answers.append({"file": name, **describe(manifest, outputs)})
                 if options.output:
                     _save(options.output / f"{name}.npz", outputs)
-        inputs_per_s = len(latencies_ms) / (time.perf_counter() - started_s)
-    return {**_timing(driver, latencies_ms), "inputs_per_s": inputs_per_s, "inputs": answers}
+        inputs_per_s = len(timings) / (time.perf_counter() - started_s)
+    return {**_typical(driver, timings), "inputs_per_s": inputs_per_s, "inputs": answers}
 
 
-def _timing(driver: Driver, latencies_ms: list[float]) -> dict[str, Any]:
+def _typical(driver: Driver, timings: list[Timing]) -> dict[str, Any]:
+    """The figures of the run whose latency is the median, and the latency of each."""
+    median = sorted(timings, key=lambda timing: timing.latency_ms)[len(timings) // 2]
     return {
         "clock_mhz": driver.clock_mhz,
-        "latency_ms": statistics.median(latencies_ms),
-        "latencies_ms": latencies_ms,
+        "latency_ms": median.latency_ms,
+        **median._asdict(),
+        "latencies_ms": [timing.latency_ms for timing in timings],
     }
 
 
@@ -126,8 +128,12 @@ def _lines(result: Mapping[str, Any]) -> list[str]:
     else:
         lines = [*answer_lines(result), ""]
     predicted_ms = result["predicted_cycles"] / result["clock_mhz"] / 1e3
-    timing = (
-        f"{result['latency_ms']:.4g} ms on the fabric at {result['clock_mhz']:.4g} MHz, measured "
+    lines.append(
+        f"{result['fabric_ms']:.4g} ms on the fabric at {result['clock_mhz']:.4g} MHz, measured "
         f"(the median of {len(result['latencies_ms'])}); {predicted_ms:.4g} ms estimated."
     )
-    return [*lines, timing]
+    if result["host_ms"]:
+        lines.append(
+            f"{result['host_ms']:.4g} ms on the processor, so {result['latency_ms']:.4g} ms in all."
+        )
+    return lines

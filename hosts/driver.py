@@ -1,30 +1,50 @@
-"""Runs a project's program on an accelerator."""
+"""Runs a project's model on an accelerator and its processor."""
 
 from __future__ import annotations
 
 import math
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, Iterable, Iterator, Mapping, NamedTuple
 
 import numpy as np
 
-from .board import Board
-from .errors import BadInput, CheckFailed
+from .engine import Engine
 from .fabric import Fabric
-from .inputs import input_tensors
-from .project import read_manifest, read_program_file
-from .results import output_arrays, top_classes
-from .tensors import pack, packed_bytes, unpack
+from .inputs import input_arrays
+from .project import read_manifest
+from .results import top_classes
+from .steps import Steps
+from .tensors import from_tensor, pack, to_tensor
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-AP_START, AP_DONE, AP_IDLE = 1, 2, 4
-PAGE_BYTES = 4096
-SELF_TEST_CYCLES = 10_000  # more than any self-test takes; it only sets the deadline
+    Arrays = dict[str, NDArray[Any]]
+
+WRITTEN, READ = "written/", "read/"  # what comes before a port's name in a trace
+
+
+class Timing(NamedTuple):
+    fabric_ms: float  # from start to done, over all starts
+    host_ms: float  # the host steps, with their transfers; 0 for a model that has none
+
+    @property
+    def latency_ms(self) -> float:
+        return self.fabric_ms + self.host_ms
+
+
+class _Packed(NamedTuple):
+    tensor: NDArray[Any]
+    data: NDArray[np.uint8]
+
+
+class _Prepared(NamedTuple):
+    """The model's inputs, and those of them that go straight to a port, packed for it."""
+
+    arrays: Arrays
+    packed: dict[str, _Packed]
 
 
 class Driver:
@@ -41,57 +61,38 @@ class Driver:
     def __init__(self, project: str | Path, *, fabric: Fabric | None = None) -> None:
         project = Path(project)
         self.manifest = manifest = read_manifest(project)
-        self.latency_ms = math.nan  # of the latest run, from start to done
-        segments = [(at["offset"], read_program_file(project, at)) for at in manifest["segments"]]
-        before = read_program_file(project, manifest["self_test"]["before"])
-        after = read_program_file(project, manifest["self_test"]["after"])
+        self.timing = Timing(math.nan, math.nan)  # of the latest run
+        self._inputs = {port["name"]: port for port in manifest["inputs"]}
+        self._outputs = {port["name"]: port for port in manifest["outputs"]}
+        self._steps = Steps(project, manifest)
+        self._engine = Engine(project, manifest, fabric)
+        self.clock_mhz = self._engine.clock_mhz
 
-        self.clock_mhz: float = manifest["clock_mhz"]
-        if fabric is None:
-            fabric = Board(project, manifest)
-            self.clock_mhz = fabric.clock_mhz
-        self._fabric = fabric
-        self._open = True
-        with ExitStack() as on_failure:
-            on_failure.callback(self.close)
-            self._memory = self._fabric.allocate(max(manifest["memory_bytes"], len(before)))
-            self._point_at_memory()
-            self._check_build_id()
-            self._self_test(before, after)
-            self._store(0, bytes(len(before)))
-            for offset, data in segments:
-                self._store(offset, data)
-            on_failure.pop_all()
+    @property
+    def latency_ms(self) -> float:
+        return self.timing.latency_ms
 
     def run(
-        self, source: str | Path | ArrayLike | Mapping[str, ArrayLike]
-    ) -> dict[str, NDArray[Any]]:
-        """One inference. Gives the outputs by name."""
-        return output_arrays(self.manifest, self.run_tensors(input_tensors(self.manifest, source)))
+        self,
+        source: str | Path | ArrayLike | Mapping[str, ArrayLike],
+        *,
+        trace: Arrays | None = None,
+    ) -> Arrays:
+        """One inference. Gives the outputs by name.
 
-    def run_many(self, sources: Iterable[Any]) -> Iterator[dict[str, NDArray[Any]]]:
+        `trace` gets the integers that the fabric took and gave, as written/PORT and read/PORT.
+        """
+        return self._infer(self._prepare(source), trace)
+
+    def run_many(self, sources: Iterable[Any]) -> Iterator[Arrays]:
         """The outputs for each input in turn. The next is prepared while the fabric works."""
-        remaining = iter(sources)
-
-        def prepare() -> list[NDArray[np.uint8]] | None:
-            for source in remaining:
-                return self._pack(input_tensors(self.manifest, source))
-            return None
-
+        remaining = map(self._prepare, sources)
         with ThreadPoolExecutor(1) as worker:
-            packed = prepare()
-            while packed is not None:
-                following = worker.submit(prepare)
-                yield output_arrays(self.manifest, self._infer(packed))
-                packed = following.result()
-
-    def run_tensors(self, tensors: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """One inference on the accelerator's own integers: rows × columns × channels, by name."""
-        for port in self.manifest["inputs"]:
-            name, shape, dtype = port["name"], tuple(port["tensor_shape"]), port["tensor_dtype"]
-            if name not in tensors or (tensors[name].shape, tensors[name].dtype) != (shape, dtype):
-                raise BadInput(f"The tensor {name!r} must be given, as {dtype} of shape {shape}.")
-        return self._infer(self._pack(tensors))
+            prepared = next(remaining, None)
+            while prepared is not None:
+                following = worker.submit(lambda: next(remaining, None))
+                yield self._infer(prepared, None)
+                prepared = following.result()
 
     def top(
         self, outputs: Mapping[str, NDArray[Any]], *, count: int = 5
@@ -101,9 +102,7 @@ class Driver:
 
     def close(self) -> None:
         """Gives the memory back."""
-        if self._open:
-            self._open = False
-            self._fabric.close()
+        self._engine.close()
 
     def __enter__(self) -> Driver:
         return self
@@ -111,100 +110,32 @@ class Driver:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _pack(self, tensors: Mapping[str, NDArray[Any]]) -> list[NDArray[np.uint8]]:
-        return [pack(port, tensors[port["name"]]) for port in self.manifest["inputs"]]
+    def _prepare(self, source: Any) -> _Prepared:
+        arrays = input_arrays(self.manifest, source)
+        direct = arrays.keys() & self._inputs.keys()
+        return _Prepared(arrays, {name: self._pack(name, arrays[name]) for name in direct})
 
-    def _infer(self, packed: list[NDArray[np.uint8]]) -> dict[str, NDArray[Any]]:
-        manifest = self.manifest
-        if not self._open:
-            raise BadInput("This driver is closed; make a new one.")
-        for index, port in enumerate(manifest["inputs"]):
-            self._store(port["offset"], packed[index])
-        self.latency_ms = 1e3 * self._execute(
-            manifest["phases"], manifest["predicted_cycles"], "the network"
-        )
-        return {
-            port["name"]: unpack(port, self._load(port["offset"], packed_bytes(port)))
-            for port in manifest["outputs"]
-        }
+    def _pack(self, name: str, array: NDArray[Any]) -> _Packed:
+        tensor = to_tensor(self._inputs[name], array)
+        return _Packed(tensor, pack(self._inputs[name], tensor))
 
-    def _store(self, offset: int, data: bytes | NDArray[np.uint8]) -> None:
-        if len(data):
-            self._memory.data[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
-            self._memory.flush(offset, offset + len(data))
+    def _infer(self, prepared: _Prepared, trace: Arrays | None) -> Arrays:
+        starts_s = []
 
-    def _load(self, offset: int, size_bytes: int) -> NDArray[np.uint8]:
-        self._memory.invalidate(offset, offset + size_bytes)
-        return np.array(self._memory.data[offset : offset + size_bytes])
+        def run_start(start: Mapping[str, Any], values: Mapping[str, NDArray[Any]]) -> Arrays:
+            for name in start["writes"]:
+                packed = prepared.packed.get(name) or self._pack(name, values[name])
+                self._engine.write(self._inputs[name], packed.data)
+                if trace is not None:
+                    trace[WRITTEN + name] = packed.tensor
+            starts_s.append(self._engine.start(start))
+            tensors = {name: self._engine.read(self._outputs[name]) for name in start["reads"]}
+            if trace is not None:
+                trace.update({READ + name: tensor for name, tensor in tensors.items()})
+            return {name: from_tensor(self._outputs[name], tensors[name]) for name in tensors}
 
-    def _point_at_memory(self) -> None:
-        address = self._memory.device_address
-        high, low = divmod(address, 1 << 32)
-        if address % PAGE_BYTES or low + len(self._memory.data) > 1 << 32:
-            raise CheckFailed(
-                f"The buffer at {address:#x} must start on a 4 KiB boundary and not cross a 4 GiB "
-                "one; restart the board, so that its memory is allocated afresh."
-            )
-        for pointer in self.manifest["pointers"]:
-            self._fabric.write(f"{pointer}_1", low)
-            self._fabric.write(f"{pointer}_2", high)
-
-    def _check_build_id(self) -> None:
-        # A run of no phases touches no memory, so it is safe on the wrong accelerator.
-        self._execute(0, 0, "an empty program")
-        found, expected = self._fabric.read("build_id"), self.manifest["build_id"]
-        if found != expected:
-            raise CheckFailed(
-                f"Wrong bitstream: the hardware's build id is {found:#010x}, but the program was "
-                f"compiled for {expected:#010x}; run `codesign build` on this project."
-            )
-
-    def _self_test(self, before: bytes, after: bytes) -> None:
-        self._store(0, before)
-        self._execute(self.manifest["self_test"]["phases"], SELF_TEST_CYCLES, "the self-test")
-        wrong = np.flatnonzero(self._load(0, len(after)) != np.frombuffer(after, np.uint8))
-        if wrong.size:
-            raise CheckFailed(
-                f"The self-test failed: {wrong.size} of {len(after)} bytes are wrong, the first at "
-                f"offset {int(wrong[0]):#x}. The accelerator answers, but computes or reaches "
-                "memory wrongly; check its sources for edits, and the build's timing report."
-            )
-
-    def _execute(self, phases: int, predicted_cycles: int, what: str) -> float:
-        """Runs the first `phases` of the program in memory. Gives the seconds that took."""
-        self._fabric.write("phases", phases)
-        started_s = time.perf_counter()
-        self._fabric.write("CTRL", AP_START)
-        try:
-            self._await_done(predicted_cycles, what)
-        except KeyboardInterrupt:
-            # The fabric carries on, so its memory must not be reused or given back yet.
-            self._await_done(predicted_cycles, what, AP_IDLE)
-            raise
-        return time.perf_counter() - started_s
-
-    def _await_done(self, predicted_cycles: int, what: str, flag: int = AP_DONE) -> None:
-        allowed_s = self._fabric.deadline_s(predicted_cycles)
-        deadline_s = time.perf_counter() + allowed_s
-        while True:
-            overdue = time.perf_counter() > deadline_s  # first, so that a late wake-up is no hang
-            if self._fabric.read("CTRL") & flag:
-                return
-            if overdue:
-                registers = self._register_dump()
-                self.close()  # or a late ap_done could pass for the next run's
-                raise CheckFailed(
-                    f"The accelerator hung: {what} did not finish in {allowed_s:.3g} s. Check that "
-                    "its memory ports are connected and clocked, and restart the board. "
-                    f"Registers: {registers}."
-                )
-            if self._fabric.poll_interval_s:
-                time.sleep(self._fabric.poll_interval_s)
-
-    def _register_dump(self) -> str:
-        values = {name: self._fabric.read(name) for name in self.manifest["registers"]}
-        flags = {"ap_start": AP_START, "ap_done": AP_DONE, "ap_idle": AP_IDLE}
-        return ", ".join(
-            [f"{name}={int(bool(values['CTRL'] & flag))}" for name, flag in flags.items()]
-            + [f"{name}={value:#x}" for name, value in values.items()]
-        )
+        began_s = time.perf_counter()
+        outputs = self._steps.run(prepared.arrays, run_start)
+        host_s = time.perf_counter() - began_s - sum(starts_s) if self.manifest["host"] else 0.0
+        self.timing = Timing(1e3 * sum(starts_s), 1e3 * host_s)
+        return outputs

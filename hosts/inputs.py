@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, Mapping
 import numpy as np
 
 from .errors import BadInput
-from .tensors import to_tensor
+from .project import model_arrays
+from .tensors import checked
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -41,15 +42,15 @@ def input_files(folder: Path) -> list[Path]:
     return files
 
 
-def input_tensors(
+def input_arrays(
     manifest: Mapping[str, Any], source: str | Path | ArrayLike | Mapping[str, ArrayLike]
 ) -> dict[str, NDArray[Any]]:
-    """The tensor of each input, from a file, an array, or arrays by input name."""
+    """Each of the model's inputs, checked, from a file, an array, or arrays by input name."""
     if not isinstance(source, (str, Path)):
-        return _tensors(manifest, source)
+        return _arrays(manifest, source)
     given = _read(manifest, Path(source))
     try:
-        return _tensors(manifest, given)
+        return _arrays(manifest, given)
     except BadInput as error:
         raise BadInput(f"{source}: {error}") from None
 
@@ -66,15 +67,16 @@ def read_arrays(path: Path) -> Any:
         raise BadInput(f"{path} is damaged, or is not a NumPy file of numbers.") from None
 
 
-def _tensors(manifest: Mapping[str, Any], given: Any) -> dict[str, NDArray[Any]]:
-    names = [port["name"] for port in manifest["inputs"]]
+def _arrays(manifest: Mapping[str, Any], given: Any) -> dict[str, NDArray[Any]]:
+    inputs = model_arrays(manifest, "inputs")
+    names = [each["name"] for each in inputs]
     if not isinstance(given, Mapping):
         if len(names) > 1:
             raise BadInput(f"The model has the inputs {names}; give an .npz with those keys.")
         given = {names[0]: given}
     if set(given) != set(names):
         raise BadInput(f"The model's inputs are {names}, but the keys given are {list(given)}.")
-    return {port["name"]: to_tensor(port, given[port["name"]]) for port in manifest["inputs"]}
+    return {each["name"]: checked(each, given[each["name"]]) for each in inputs}
 
 
 def _read(manifest: Mapping[str, Any], path: Path) -> Any:

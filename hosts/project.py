@@ -13,7 +13,7 @@ FORMAT = 1
 _NEEDED_KEYS = (
     *("workload", "board", "clock_mhz", "build_id", "pointers", "registers", "phases"),
     *("predicted_cycles", "memory_bytes", "segments", "self_test", "inputs", "outputs"),
-    *("macs", "fabric_macs", "preprocess", "labels", "random_weights"),
+    *("macs", "fabric_macs", "preprocess", "labels", "random_weights", "starts", "host"),
 )
 
 
@@ -43,6 +43,14 @@ def read_manifest(project: Path) -> dict[str, Any]:
     return read_record(project / "manifest.json", _NEEDED_KEYS, remedy)
 
 
+def model_arrays(manifest: Mapping[str, Any], side: str) -> list[dict[str, Any]]:
+    """The name, shape and dtype of each of the model's own "inputs" or "outputs"."""
+    host = manifest["host"]
+    if host is None:
+        return list(manifest[side])
+    return [{"name": name, **host["values"][name]} for name in host[side]]
+
+
 def read_checked(path: Path, sha256: str, remedy: str) -> bytes:
     """A file's bytes, if they have that digest."""
     try:
@@ -55,6 +63,6 @@ def read_checked(path: Path, sha256: str, remedy: str) -> bytes:
 
 
 def read_program_file(project: Path, entry: Mapping[str, Any]) -> bytes:
-    """One of the manifest's segments or self-test images."""
+    """One of the manifest's files: a segment, a self-test image or the host's constants."""
     remedy = "copy the project again, or rebuild its program with `codesign compile`"
     return read_checked(project / entry["file"], entry["sha256"], remedy)

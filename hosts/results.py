@@ -8,38 +8,48 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 import numpy as np
 
-from .tensors import from_tensor
+from .project import model_arrays
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 RANDOM_WEIGHTS = "The weights are random, so the outputs mean nothing; the timing holds."
-
-
-def output_arrays(
-    manifest: Mapping[str, Any], tensors: Mapping[str, NDArray[Any]]
-) -> dict[str, NDArray[Any]]:
-    return {port["name"]: from_tensor(port, tensors[port["name"]]) for port in manifest["outputs"]}
+SOFTMAX_SLACK = 0.1  # how far from 1 the sum of a softmax may be once it is rounded to int8
 
 
 def top_classes(
     manifest: Mapping[str, Any], outputs: Mapping[str, NDArray[Any]], count: int = 5
 ) -> list[dict[str, Any]] | None:
-    """The best classes, each with the model's score and its softmax; None unless a classifier."""
+    """The best classes, each with the model's score and a probability; None unless a classifier."""
     labels = manifest["labels"]
     if not labels:
         return None
-    scores = outputs[manifest["outputs"][0]["name"]].astype(np.float64).reshape(-1)[: len(labels)]
-    weights = np.exp(scores - scores.max())
+    scores = outputs[model_arrays(manifest, "outputs")[0]["name"]].reshape(-1)[: len(labels)]
+    probabilities = _probabilities(scores)
     return [
         {
             "index": int(index),
             "label": labels[index],
-            "score": float(scores[index]),
-            "probability": float(weights[index] / weights.sum()),
+            "score": _number(scores[index]),
+            "probability": None if probabilities is None else _number(probabilities[index]),
         }
-        for index in np.argsort(-scores, kind="stable")[:count]
+        for index in np.argsort(-scores.astype(np.float64), kind="stable")[:count]
     ]
+
+
+def _probabilities(scores: NDArray[Any]) -> Any:
+    """Their softmax, unless the model has taken it. Integers, whose scale is lost, have none."""
+    if scores.dtype.kind != "f":
+        return None
+    if scores.min() >= 0 and abs(scores.sum() - 1) < SOFTMAX_SLACK:
+        return scores
+    weights = np.exp(scores.astype(np.float64) - scores.max())
+    return weights / weights.sum()
+
+
+def _number(value: Any) -> Any:
+    """JSON has no infinity and no NaN."""
+    return value.item() if np.isfinite(value) else None
 
 
 def describe(manifest: Mapping[str, Any], outputs: Mapping[str, NDArray[Any]]) -> dict[str, Any]:
@@ -49,8 +59,8 @@ def describe(manifest: Mapping[str, Any], outputs: Mapping[str, NDArray[Any]]) -
             "name": name,
             "shape": list(array.shape),
             "dtype": str(array.dtype),
-            "min": array.min().item(),
-            "max": array.max().item(),
+            "min": _number(array.min()) if array.size else None,
+            "max": _number(array.max()) if array.size else None,
         }
         for name, array in outputs.items()
     ]
@@ -60,9 +70,20 @@ def describe(manifest: Mapping[str, Any], outputs: Mapping[str, NDArray[Any]]) -
 def answer_lines(result: Mapping[str, Any]) -> list[str]:
     """What `describe` gave, as text."""
     if result["top"]:
-        return ["{probability:6.1%}  {label} ({index})".format(**best) for best in result["top"]]
-    form = "{name}: {dtype} {shape}, from {min:g} to {max:g}"
-    return [form.format(**output) for output in result["outputs"]]
+        return [f"{_confidence(best)}  {best['label']} ({best['index']})" for best in result["top"]]
+    return [
+        f"{each['name']}: {each['dtype']} {each['shape']}{_span(each)}"
+        for each in result["outputs"]
+    ]
+
+
+def _confidence(best: Mapping[str, Any]) -> str:
+    return f"{best['score']!s:>6}" if best["probability"] is None else f"{best['probability']:6.1%}"
+
+
+def _span(output: Mapping[str, Any]) -> str:
+    low, high = output["min"], output["max"]
+    return "" if low is None or high is None else f", from {low:g} to {high:g}"
 
 
 def npz_bytes(arrays: Mapping[str, NDArray[Any]]) -> bytes:

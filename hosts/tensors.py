@@ -11,6 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .errors import BadInput
+from .weights import pack_weights
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
@@ -20,9 +21,30 @@ Port = Mapping[str, Any]
 UINT8_OFFSET = 128
 
 
+def checked(wanted: Mapping[str, Any], given: ArrayLike) -> NDArray[Any]:
+    """`given` in the wanted shape and dtype, if that loses no more than a float's last digits."""
+    name, shape, dtype = wanted["name"], tuple(wanted["shape"]), np.dtype(wanted["dtype"])
+    array = np.asarray(given)
+    if array.shape != shape and (1, *array.shape) != shape:  # a batch of one may be left out
+        raise BadInput(f"The input {name!r} must have the shape {shape}, not {array.shape}.")
+    if array.dtype.kind not in ("f" if dtype.kind == "f" else "iub"):
+        raise BadInput(f"The input {name!r} must hold {dtype} values, not {array.dtype}.")
+    with np.errstate(over="ignore"):
+        converted = array.astype(dtype, copy=False)
+    if dtype.kind == "f":
+        if np.isnan(array).any():
+            raise BadInput(f"The input {name!r} holds NaN, which has no integer form.")
+    elif converted is not array and (converted != array).any():
+        raise BadInput(
+            f"The input {name!r} must fit {dtype}, but its values run from {array.min()} to "
+            f"{array.max()}."
+        )
+    return converted.reshape(shape)
+
+
 def to_tensor(port: Port, array: ArrayLike) -> NDArray[Any]:
     """The tensor for an array in the model's own layout and type."""
-    values = _checked(port, np.asarray(array))
+    values = checked(port, array)
     if values.dtype.kind == "f":
         limits = np.iinfo(port["tensor_dtype"])
         with np.errstate(over="ignore"):  # what overflows is clipped like the rest
@@ -53,12 +75,17 @@ def packed_bytes(port: Port) -> int:
 def pack(port: Port, tensor: NDArray[Any]) -> NDArray[np.uint8]:
     """Memory's image of a tensor: [plane][row][column][block], with a window in each pixel."""
     layout = port["layout"]
+    if "weights" in layout:
+        return np.frombuffer(pack_weights(layout["weights"], tensor), np.uint8)
     rows, columns = layout["size"]
     row_step, column_step = layout["step"]
     windows = sliding_window_view(_framed(port, tensor), (*layout["window"], tensor.shape[2]))
     values = windows[::row_step, ::column_step].reshape(rows, columns, -1)
     pixels = np.zeros((rows, columns, _padded_depth(port)), port["tensor_dtype"])
-    pixels[:, :, : values.shape[2]] = values
+    first = 0
+    for count, start in _runs(port):
+        pixels[:, :, start : start + count] = values[:, :, first : first + count]
+        first += count
     planes = pixels.reshape(rows, columns, -1, layout["block"]).transpose(2, 0, 1, 3)
     return np.ascontiguousarray(planes).reshape(-1).view(np.uint8)
 
@@ -69,13 +96,21 @@ def unpack(port: Port, data: bytes | NDArray[np.uint8]) -> NDArray[Any]:
     stored = np.frombuffer(data, np.uint8, packed_bytes(port)).view(port["tensor_dtype"])
     planes = stored.reshape(-1, *layout["size"], layout["block"])
     pixels = planes.transpose(1, 2, 0, 3).reshape(*layout["size"], -1)
-    rows, columns, channels = port["tensor_shape"]
-    return pixels[:rows, :columns, :channels].copy()
+    rows, columns, _ = port["tensor_shape"]
+    parts = [pixels[:rows, :columns, start : start + count] for count, start in _runs(port)]
+    return np.concatenate(parts, axis=2)
+
+
+def _runs(port: Port) -> list[list[int]]:
+    """How many of a pixel's values lie together, and where among the stored channels, in turn."""
+    layout = port["layout"]
+    window_rows, window_columns = layout["window"]
+    return layout["runs"] or [[window_rows * window_columns * port["tensor_shape"][2], 0]]
 
 
 def _padded_depth(port: Port) -> int:
-    (window_rows, window_columns), block = port["layout"]["window"], port["layout"]["block"]
-    return int(-(-window_rows * window_columns * port["tensor_shape"][2] // block) * block)
+    depth, block = max(start + count for count, start in _runs(port)), port["layout"]["block"]
+    return int(-(-depth // block) * block)
 
 
 def _framed(port: Port, tensor: NDArray[Any]) -> NDArray[Any]:
@@ -89,21 +124,3 @@ def _framed(port: Port, tensor: NDArray[Any]) -> NDArray[Any]:
         margins.append((before, max(0, end - tensor.shape[axis])))
         cut.append(slice(start + before, end + before))
     return np.pad(tensor, [*margins, (0, 0)], constant_values=port["zero_point"])[tuple(cut)]
-
-
-def _checked(port: Port, array: NDArray[Any]) -> NDArray[Any]:
-    name, shape, dtype = port["name"], tuple(port["shape"]), np.dtype(port["dtype"])
-    if array.shape != shape and (1, *array.shape) != shape:  # a batch of one may be left out
-        raise BadInput(f"The input {name!r} must have the shape {shape}, not {array.shape}.")
-    if array.dtype.kind not in ("f" if dtype.kind == "f" else "iu"):
-        raise BadInput(f"The input {name!r} must hold {dtype} values, not {array.dtype}.")
-    if dtype.kind == "f":
-        if np.isnan(array).any():
-            raise BadInput(f"The input {name!r} holds NaN, which has no integer form.")
-    else:
-        limits, low, high = np.iinfo(port["dtype"]), int(array.min()), int(array.max())
-        if low < limits.min or high > limits.max:
-            raise BadInput(
-                f"The input {name!r} must fit {dtype}, but its values run from {low} to {high}."
-            )
-    return array.reshape(shape)

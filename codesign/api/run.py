@@ -1,30 +1,39 @@
 """One inference of a project, checked against the integer reference."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from codesign.errors import BadInput, CheckFailed, MissingTool, unknown_name
+from codesign.api.driver_errors import driver_errors
+from codesign.api.record import record_result
+from codesign.errors import BadInput, unknown_name
 from codesign.files import write_file
-from codesign.hosts import Driver, DriverError
 from codesign.hosts.board import check_overlay
-from codesign.hosts.inputs import input_tensors
+from codesign.hosts.driver import READ, WRITTEN, Driver
+from codesign.hosts.inputs import input_arrays
 from codesign.hosts.project import read_manifest
-from codesign.hosts.results import describe, npz_bytes, output_arrays
-from codesign.ir.reference import run_reference
+from codesign.hosts.results import describe, npz_bytes
+from codesign.ir.graph import Graph
+from codesign.ir.reference import run_model, run_reference
 from codesign.ir.storage import load_graph
-from codesign.simulate import csim
+from codesign.simulate import csim, verilator
 from codesign.simulate.device import SimulatedFabric
 from codesign.toolchain.remote import run_on_board
 
-Tensors = dict[str, NDArray[Any]]
+Arrays = dict[str, NDArray[Any]]
+Manifest = Mapping[str, Any]
 Progress = Callable[[str], None]
 
 TARGETS = ("csim", "rtl", "reference", "board")
-_ERROR_BY_STATUS = {error.exit_status: error for error in (CheckFailed, BadInput, MissingTool)}
+
+
+class _Outcome(NamedTuple):
+    outputs: Arrays
+    trace: Arrays
+    timing: dict[str, Any]
 
 
 def run(
@@ -41,48 +50,27 @@ def run(
     `on` is "csim", "rtl", "reference" or "board"; `host` is the board's USER@HOST. A wrong answer
     raises nothing: `matches_reference` is false, and `mismatch` says where.
     """
-    if on not in TARGETS:
-        raise unknown_name("target", on, TARGETS)
-    if host is not None and on != "board":
-        raise BadInput("--host names a board, so it needs --on board.")
-    if output is not None and Path(output).suffix.lower() != ".npz":
-        raise BadInput(f"--output is an .npz file, so {output} needs a name that ends in .npz.")
-    try:
-        return _run(Path(project), Path(input), on, output, host, progress or (lambda _: None))
-    except DriverError as error:
-        raise _ERROR_BY_STATUS[error.exit_status](str(error)) from None
+    _check_options(on, host, output)
+    project, say = Path(project), progress or (lambda _: None)
+    with driver_errors():
+        manifest = read_manifest(project)
+        inputs = input_arrays(manifest, input)
+        graph = load_graph(project / "model")
+        if on == "reference":
+            outcome = _Outcome(run_model(graph, inputs)[0], {}, _modelled_timing(manifest))
+            mismatch = None
+        else:
+            if on == "board":
+                outcome = _on_board(project, manifest, inputs, host, say)
+            else:
+                outcome = _simulated(project, manifest, inputs, on, say)
+            say("Checking against the integer reference")
+            mismatch = next(_differences(graph, inputs, outcome, on), None)
 
-
-def _run(
-    project: Path,
-    source: Path,
-    on: str,
-    output: str | Path | None,
-    host: str | None,
-    progress: Progress,
-) -> dict[str, Any]:
-    manifest = read_manifest(project)
-    inputs = input_tensors(manifest, source)
-    progress("Running the integer reference")
-    expected = _on_reference(project, inputs)
-    found, timing = expected, _timing_of(manifest)
-    if on == "csim":
-        found = _on_csim(project, manifest, inputs, progress)
-    elif on == "rtl":
-        found, cycles = _on_rtl(project, manifest, inputs, progress)
-        timing = _timing_of(manifest, cycles)
-    elif on == "board":
-        found, measured = _on_board(project, manifest, inputs, host, progress)
-        timing |= {key: measured[key] for key in ("latency_ms", "clock_mhz")}
-        timing["basis"] = "measured"
-
-    outputs = output_arrays(manifest, found)
+    outputs, timing = outcome.outputs, outcome.timing
     if output is not None:
         write_file(Path(output), npz_bytes(outputs))
-    mismatch = _mismatch(found, expected)
     if timing["basis"] != "estimated" and mismatch is None:  # a wrong answer's time means nothing
-        from codesign.api.record import record_result
-
         figures = {key: value for key, value in timing.items() if value is not None}
         record_result(project, {"workload": manifest["workload"], "backend": on, **figures})
     return {
@@ -96,71 +84,96 @@ def _run(
     }
 
 
-def _timing_of(manifest: Mapping[str, Any], cycles: int | None = None) -> dict[str, Any]:
-    """The time that simulated `cycles` stand for or, without them, the predicted time."""
-    clock_mhz = manifest["clock_mhz"]
+def _check_options(on: str, host: str | None, output: str | Path | None) -> None:
+    if on not in TARGETS:
+        raise unknown_name("target", on, TARGETS)
+    if host is not None and on != "board":
+        raise BadInput("--host names a board, so it needs --on board.")
+    if output is not None and Path(output).suffix.lower() != ".npz":
+        raise BadInput(f"--output is an .npz file, so {output} needs a name that ends in .npz.")
+
+
+def _timing(
+    basis: str, cycles: int | None, *, clock_mhz: float, fabric_ms: float, host_ms: float
+) -> dict[str, Any]:
     return {
         "cycles": cycles,
-        "latency_ms": (manifest["predicted_cycles"] if cycles is None else cycles)
-        / clock_mhz
-        / 1e3,
-        "basis": "estimated" if cycles is None else "simulated",
+        "latency_ms": fabric_ms + host_ms,
+        "fabric_ms": fabric_ms,
+        "host_ms": host_ms,
+        "basis": basis,
+        "host_basis": "measured" if basis == "measured" else "estimated",
         "clock_mhz": clock_mhz,
     }
 
 
-def _on_reference(project: Path, inputs: Tensors) -> Tensors:
-    graph = load_graph(project / "model")
-    tensors = run_reference(graph, {port.tensor: inputs[port.name] for port in graph.inputs})
-    return {port.name: tensors[port.tensor] for port in graph.outputs}
+def _modelled_timing(manifest: Manifest, cycles: int | None = None) -> dict[str, Any]:
+    """For counted or predicted cycles. The host's time is the board's, so it is always a model."""
+    basis, clock_mhz = "estimated" if cycles is None else "simulated", manifest["clock_mhz"]
+    fabric_ms = (manifest["predicted_cycles"] if cycles is None else cycles) / clock_mhz / 1e3
+    return _timing(
+        basis, cycles, clock_mhz=clock_mhz, fabric_ms=fabric_ms, host_ms=manifest["host_ms"]
+    )
 
 
-def _on_csim(
-    project: Path, manifest: Mapping[str, Any], inputs: Tensors, progress: Progress
-) -> Tensors:
-    progress("Compiling the HLS kernel, unless that has been done")
-    fabric = SimulatedFabric(csim.build_library(project), manifest["registers"])
-    progress("Running the C simulation")
+def _simulated(
+    project: Path, manifest: Manifest, inputs: Arrays, on: str, say: Progress
+) -> _Outcome:
+    if on == "csim":
+        say("Compiling the HLS kernel, unless that has been done")
+        fabric = SimulatedFabric(csim.build_library(project), manifest["registers"])
+    else:
+        say("Compiling the Verilog, unless that has been done")
+        registers = {**manifest["registers"], **verilator.COUNTERS}
+        fabric = SimulatedFabric(verilator.build_library(project), registers)
+    say(f"Simulating about {manifest['predicted_cycles']:,} cycles")
+    trace: Arrays = {}
     with Driver(project, fabric=fabric) as driver:
-        return driver.run_tensors(inputs)
-
-
-def _on_rtl(
-    project: Path, manifest: Mapping[str, Any], inputs: Tensors, progress: Progress
-) -> tuple[Tensors, int]:
-    from codesign.simulate import verilator
-
-    progress("Compiling the Verilog, unless that has been done")
-    registers = {**manifest["registers"], **verilator.COUNTERS}
-    fabric = SimulatedFabric(verilator.build_library(project), registers)
-    progress(f"Simulating about {manifest['predicted_cycles']:,} cycles")
-    with Driver(project, fabric=fabric) as driver:
-        return driver.run_tensors(inputs), fabric.read("cycles")
+        fabric.start_cycles.clear()  # of the driver's own checks
+        outputs = driver.run(inputs, trace=trace)
+    cycles = sum(fabric.start_cycles) if on == "rtl" else None
+    return _Outcome(outputs, trace, _modelled_timing(manifest, cycles))
 
 
 def _on_board(
-    project: Path,
-    manifest: Mapping[str, Any],
-    inputs: Tensors,
-    host: str | None,
-    progress: Progress,
-) -> tuple[Tensors, dict[str, Any]]:
-    if host is not None:
+    project: Path, manifest: Manifest, inputs: Arrays, host: str | None, say: Progress
+) -> _Outcome:
+    trace: Arrays = {}
+    if host is None:
+        with Driver(project) as driver:
+            outputs = driver.run(inputs, trace=trace)
+        measured = {"clock_mhz": driver.clock_mhz, **driver.timing._asdict()}
+    else:
         check_overlay(project, manifest)  # here, before the copy and the password
-        return run_on_board(project, host, inputs, progress)
-    with Driver(project) as driver:
-        found = driver.run_tensors(inputs)
-        return found, {"latency_ms": driver.latency_ms, "clock_mhz": driver.clock_mhz}
+        outputs, trace, printed = run_on_board(project, host, inputs, say)
+        measured = {key: printed[key] for key in ("clock_mhz", "fabric_ms", "host_ms")}
+    return _Outcome(outputs, trace, _timing("measured", None, **measured))
 
 
-def _mismatch(found: Tensors, expected: Tensors) -> str | None:
-    for name, right in expected.items():
-        wrong = np.argwhere(found[name] != right)
-        if len(wrong):
-            place = tuple(wrong[0].tolist())
-            return (
-                f"{len(wrong)} of the {right.size} values of {name!r} differ from the integer "
-                f"reference; the first, at row, column and channel {place}, is "
-                f"{found[name][place]} and should be {right[place]}."
-            )
-    return None
+def _differences(graph: Graph, inputs: Arrays, outcome: _Outcome, on: str) -> Iterator[str]:
+    """A sentence on each array that is not the reference's, in the order they were made."""
+    trace = outcome.trace
+    if on == "board" and graph.host:
+        # Another processor's floats differ in their last bit, which can move a rounding. So the
+        # reference starts from the integers that the board's own host steps made.
+        written = {port.tensor: trace[WRITTEN + port.name] for port in graph.inputs}
+        outputs: Mapping[str, NDArray[Any]] = {}
+        tensors = run_reference(graph, written)
+    else:
+        outputs, tensors = run_model(graph, inputs)
+    expected = {WRITTEN + port.name: tensors[port.tensor] for port in graph.inputs}
+    expected |= {READ + port.name: tensors[port.tensor] for port in graph.outputs}
+    for key, found in trace.items():
+        yield from _difference(key.partition("/")[2], found, expected[key])
+    for name, right in outputs.items():
+        yield from _difference(name, outcome.outputs[name], right)
+
+
+def _difference(name: str, found: NDArray[Any], right: NDArray[Any]) -> Iterator[str]:
+    wrong = np.argwhere((found != right) & ~(np.isnan(found) & np.isnan(right)))
+    if len(wrong):
+        place = tuple(wrong[0].tolist())
+        yield (
+            f"{len(wrong)} of the {right.size} values of {name!r} differ from the integer "
+            f"reference; the first, at {place}, is {found[place]} and should be {right[place]}."
+        )

@@ -49,6 +49,11 @@ def _as_text(result: dict[str, Any]) -> None:
         out.print(f"Ran on {result['on']}: {verdict} the integer reference.")
     counted = f"{result['cycles']:,} cycles, " if result["cycles"] is not None else ""
     out.print(
-        f"{result['latency_ms']:.4g} ms at {result['clock_mhz']:.4g} MHz, {result['basis']} "
-        f"({counted}{result['predicted_cycles']:,} cycles predicted)."
+        f"{result['fabric_ms']:.4g} ms on the fabric at {result['clock_mhz']:.4g} MHz, "
+        f"{result['basis']} ({counted}{result['predicted_cycles']:,} cycles predicted)."
     )
+    if result["host_ms"]:
+        out.print(
+            f"{result['host_ms']:.4g} ms on the board's processor, {result['host_basis']}; "
+            f"{result['latency_ms']:.4g} ms in all."
+        )

@@ -8,7 +8,7 @@ _SOURCE = Path(__file__).parents[1] / "hosts"
 def host_files() -> dict[str, str]:
     """Each file of the driver, by its path in a project."""
     return {
-        f"host/{path.name}": path.read_text(encoding="utf-8")
-        for path in sorted(_SOURCE.iterdir())
+        f"host/{path.relative_to(_SOURCE).as_posix()}": path.read_text(encoding="utf-8")
+        for path in sorted(_SOURCE.rglob("*"))
         if path.suffix in (".py", ".ipynb")
     }

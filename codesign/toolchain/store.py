@@ -35,7 +35,7 @@ def file_digest(path: Path) -> str:
 
 
 def source_digests(project: Path, backend: str) -> dict[str, str]:
-    """The digest of each file that the build reads, as it is on disk, by its path in the project."""
+    """The digest of each file that the build reads, as it is on disk, by its project path."""
     digests = {}
     for top in (backend, "vivado"):
         for folder, subfolders, names in os.walk(project / top, followlinks=True):

@@ -20,6 +20,7 @@ def random_tensor(port):
 
 
 def stored_port(shape, dtype, **layout):
+    layout = {"runs": None} | layout
     return {"tensor_shape": shape, "tensor_dtype": dtype, "zero_point": -7, "layout": layout}
 
 
@@ -111,3 +112,12 @@ def test_from_tensor_undoes_to_tensor(dtype):
 def test_a_wrong_array_is_refused(dtype, array, message):
     with pytest.raises(BadInput, match=message):
         to_tensor(model_port(dtype), array)
+
+
+def test_runs_of_channels_lie_where_the_layout_says():
+    plain = {"size": (1, 2), "window": (1, 1), "step": (1, 1), "origin": (0, 0), "block": 4}
+    port = stored_port((1, 2, 7), "int8", **plain, runs=[[2, 8], [5, 0]])
+    tensor = np.arange(1, 15, dtype=np.int8).reshape(1, 2, 7)
+    planes = [[3, 4, 5, 6, 10, 11, 12, 13], [7, 0, 0, 0, 14, 0, 0, 0], [1, 2, 0, 0, 8, 9, 0, 0]]
+    assert pack(port, tensor).reshape(3, -1).tolist() == planes
+    np.testing.assert_array_equal(unpack(port, np.uint8(planes).tobytes()), tensor)
