@@ -6,11 +6,11 @@ _MJ_PER_PJ = 1e-9
 
 
 def energy_parts_mj(
-    platform: Platform, cycles: int, array_cycles: int, dram_bytes: int, luts: int
+    platform: Platform, cycles: int, array_cycles: int, dram_bytes: int, luts: int, keep_bytes: int = 0
 ) -> dict[str, float]:
     a, board = platform.accelerator, platform.board
-    # Whatever crosses a port is written to a buffer or a queue once.
-    buffer_bytes = array_cycles * (a.m * a.k / a.passes + a.n * a.k) + dram_bytes
+    # Whatever crosses a port is written to a buffer or a queue once, and `keep` is a RAM itself.
+    buffer_bytes = array_cycles * (a.m * a.k / a.passes + a.n * a.k) + dram_bytes + 2 * keep_bytes
     return {
         "multipliers": array_cycles * a.macs_per_cycle * board.mac_pj * _MJ_PER_PJ,
         "buffers": buffer_bytes * board.sram_pj_per_byte * _MJ_PER_PJ,

@@ -1,5 +1,7 @@
 """The cycles and DRAM traffic of one layer under one tiling."""
 
+from collections.abc import Sequence
+from math import ceil
 from typing import NamedTuple
 
 from codesign.cost import timeline, work
@@ -28,6 +30,7 @@ class LayerCost(NamedTuple):
     array_cycles: int  # in which the multipliers work, on padding or not
     dram_cycles: float
     traffic: Traffic
+    keep_bytes: int  # read from `keep` and written to it
     instructions: int
     limit: str  # the busiest part
 
@@ -69,21 +72,38 @@ def layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
     }
     limit = max(busy, key=busy.__getitem__)
     program = (instructions + 1) * isa.INSTRUCTION_BYTES
+    tensor_bytes = (inputs, residuals, outputs)
+    inputs, residuals, outputs = (0 if kept else n for n, kept in zip(tensor_bytes, nest.kept, strict=True))
+    block_beats = a.m * a.block_channels * nest.output_bytes // a.epilogue_lanes
+    drain = min(block_beats, work.block_cycles(nest, platform, tiling.tile.channels))
     return LayerCost(
-        cycles=round(max(cycles, busy[limit]) + phase_cycles(nest, platform, tiling)),
+        cycles=ceil(max(cycles, busy[limit]) + phase_cycles(platform) + drain),
         array_cycles=int(array) - instructions * work.ARRAY_RESTART_CYCLES,
         dram_cycles=dram,
         traffic=Traffic(inputs, weights, scales, residuals, outputs, program),
+        keep_bytes=sum(tensor_bytes) - inputs - residuals - outputs,
         instructions=instructions,
         limit=limit,
     )
 
 
-def phase_cycles(nest: Nest, platform: Platform, tiling: Tiling) -> int:
+def total_cost(costs: Sequence[LayerCost]) -> LayerCost:
+    """The cost of a layer that runs as several phases."""
+    if len(costs) == 1:
+        return costs[0]
+    return LayerCost(
+        cycles=sum(cost.cycles for cost in costs),
+        array_cycles=sum(cost.array_cycles for cost in costs),
+        dram_cycles=sum(cost.dram_cycles for cost in costs),
+        traffic=Traffic(*map(sum, zip(*(cost.traffic for cost in costs), strict=True))),
+        keep_bytes=sum(cost.keep_bytes for cost in costs),
+        instructions=sum(cost.instructions for cost in costs),
+        limit=max(costs, key=lambda cost: cost.cycles).limit,
+    )
+
+
+def phase_cycles(platform: Platform) -> int:
     """What nothing overlaps: header, first instruction and first load, then the last write."""
-    a = platform.accelerator
     round_trips = 4 * platform.board.dram_latency_cycles(platform.clock_mhz)
-    fetch = 2 * isa.INSTRUCTION_BYTES // a.bus_bytes
-    block_beats = a.m * a.block_channels * nest.output_bytes // a.epilogue_lanes
-    drain = min(block_beats, work.block_cycles(nest, platform, tiling.tile.channels))
-    return int(round_trips + fetch + drain + PIPELINE_CYCLES)
+    fetch = 2 * isa.INSTRUCTION_BYTES // platform.accelerator.bus_bytes
+    return round_trips + fetch + PIPELINE_CYCLES

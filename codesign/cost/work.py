@@ -1,8 +1,11 @@
 """What each instruction of a tiling asks of each process."""
 
 from collections.abc import Iterator
+from functools import cache
 from itertools import product
 from typing import NamedTuple
+
+import numpy as np
 
 from codesign.hardware import buffers, isa
 from codesign.hardware.accelerator import BURST_WORDS, SCALE_BYTES
@@ -57,6 +60,22 @@ def loaded_span(axis: Axis, start: int, size: int, step: int = 1) -> tuple[int, 
     return before, end - before, first + before * step
 
 
+@cache
+def used_count(axis: Axis) -> int:
+    """How many of the source's elements some output reads."""
+    outputs, taps = np.ix_(np.arange(axis.size), np.arange(axis.taps))
+    read = np.unique(axis.stride * outputs + axis.dilation * taps - axis.padding)
+    return int(((read >= 0) & (read < axis.source_size)).sum())
+
+
+@cache
+def least_rows_read(axis: Axis) -> float:
+    """Source rows for each row of outputs, in the band that reads the fewest."""
+    step = min(axis.stride, axis.reach)
+    ends = ((0, 1), (axis.size - 1, 1))
+    return min(axis.source_size / axis.size, step, *(loaded_span(axis, *end)[1] for end in ends))
+
+
 def merged_runs(run: int, rows: int, planes: int, whole_rows: bool, whole_planes: bool) -> Count:
     """Run length, rows and planes of a transfer, once runs that touch are joined."""
     if whole_rows and whole_planes:
@@ -64,19 +83,19 @@ def merged_runs(run: int, rows: int, planes: int, whole_rows: bool, whole_planes
     return (run * rows, 1, planes) if whole_rows else (run, rows, planes)
 
 
-def _kept_tiles(extent: int, size: int) -> list[tuple[int, int, int]]:
+def sampled_tiles(extent: int, size: int) -> list[tuple[int, int, int]]:
     """The start, size and repeats of the tiles that stand for a loop."""
     count = buffers.ceil_div(extent, size)
     skipped = max(0, count - _HEAD_TILES - _TAIL_TILES)
-    kept = [*range(min(count, _HEAD_TILES)), *range(_HEAD_TILES + skipped, count)]
+    some = [*range(min(count, _HEAD_TILES)), *range(_HEAD_TILES + skipped, count)]
     return [
-        (i * size, min(size, extent - i * size), 1 + skipped * (i == _HEAD_TILES - 1)) for i in kept
+        (i * size, min(size, extent - i * size), 1 + skipped * (i == _HEAD_TILES - 1)) for i in some
     ]
 
 
 def steps(nest: Nest, platform: Platform, tiling: Tiling) -> Iterator[Step]:
     position = [Tile._fields.index(loop) for loop in tiling.order]
-    loops = [_kept_tiles(nest.extents[i], tiling.tile[i]) for i in position]
+    loops = [sampled_tiles(nest.extents[i], tiling.tile[i]) for i in position]
     place = [position.index(i) for i in range(len(position))]
     input_jobs: dict[tuple[object, ...], Job] = {}
     products: dict[tuple[Tile, bool], tuple[Job, Job, int, Job, int, int]] = {}
@@ -117,7 +136,7 @@ def _input_job(nest: Nest, platform: Platform, tile: Tile, row: int, column: int
     fill_cycles = planes * plane.rows * plane.row_words * (a.k // a.bus_bytes)
     return Job(
         fill_cycles + FILL_RESTART_CYCLES,
-        dram_cycles(platform, run, runs * run_planes),
+        0 if nest.kept.source else dram_cycles(platform, run, runs * run_planes),
         run * runs * run_planes * a.bus_bytes,
     )
 
@@ -138,20 +157,25 @@ def _product(
     pixel_blocks = buffers.input_plane(nest, a, tile.rows, tile.columns).pixel_blocks
     array_cycles = blocks * pixel_blocks * block_cycles(nest, platform, tile.channels)
 
+    pixel_words = last * a.block_channels * nest.output_bytes // a.bus_bytes
     run, runs, planes = merged_runs(
-        last * tile.columns * a.block_channels * nest.output_bytes // a.bus_bytes,
+        tile.columns * pixel_words,
         tile.rows,
         blocks,
-        whole_rows=tile.columns == nest.columns.size,
+        whole_rows=tile.columns == nest.columns.size and nest.output_step[0] == 1,
         whole_planes=tile.rows == nest.rows.size,
     )
+    if nest.output_step[1] > 1:
+        run, runs, planes = pixel_words, tile.rows * tile.columns, blocks
     stored_bytes = run * runs * planes * a.bus_bytes
     store_dram_cycles = dram_cycles(platform, run, runs * planes)
     scale_bytes = last * blocks * a.block_channels * SCALE_BYTES
     scale_words = scale_bytes // a.bus_bytes
     epilogue_cycles = stored_bytes // a.epilogue_lanes + scale_words
     finish = Job(
-        epilogue_cycles + last * blocks * SCALES_RESTART_CYCLES, store_dram_cycles, stored_bytes
+        epilogue_cycles + last * blocks * SCALES_RESTART_CYCLES,
+        0 if nest.kept.output else store_dram_cycles,
+        stored_bytes,
     )
 
     residual_bytes = nest.residual * stored_bytes
@@ -161,7 +185,7 @@ def _product(
         extra_bytes // a.bus_bytes,
         isa.INSTRUCTION_BYTES / bytes_per_cycle
         + dram_cycles(platform, scale_words)
-        + nest.residual * store_dram_cycles,
+        + (nest.residual and not nest.kept.residual) * store_dram_cycles,
         extra_bytes,
     )
     return weights, extras, array_cycles + ARRAY_RESTART_CYCLES, finish, scale_bytes, residual_bytes

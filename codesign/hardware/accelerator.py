@@ -80,7 +80,7 @@ class Accelerator:
     def macs_per_cycle(self) -> int:
         return self.m * self.n * self.k
 
-    @property
+    @cached_property
     def bus_bytes(self) -> int:
         return self.bus_bits // 8
 
@@ -88,17 +88,17 @@ class Accelerator:
     def keep_bytes(self) -> int:
         return self.keep_depth * self.bus_bytes
 
-    @property
+    @cached_property
     def block_channels(self) -> int:
         """Channels that sit together in DRAM, and that the array sums at one time."""
         return max(self.n, self.k)
 
-    @property
+    @cached_property
     def passes(self) -> int:
         """Cycles that each input word stays for, to meet all of a block's outputs n at a time."""
         return self.block_channels // self.n
 
-    @property
+    @cached_property
     def stripes(self) -> tuple[int, ...]:
         """How many of a weight word's bus words each port brings."""
         words = self.n * self.k // self.bus_bytes

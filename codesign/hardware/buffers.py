@@ -30,6 +30,7 @@ class InputPlane(NamedTuple):
     row_gap: Count  # what a lane skips in its bank on moving to the next row of outputs
     block_pixels: Count  # lanes in use
     pixel_blocks: Count
+    block_step: Count  # from one block's first lane to the next's, gaps apart
     legal: Count
 
 
@@ -61,6 +62,7 @@ def input_plane(nest: Nest, accelerator: Accelerator, rows: Count, columns: Coun
     solvable = columns * step % common == 0
     runs_on = 1 * ((rows > 1) & solvable & ((columns >= m) | (row_gap == 0)))
     block_pixels = m - (1 - runs_on) * (columns < m) * (m - columns)
+    row_a_block = (1 - runs_on) * (rows > 1)
     return InputPlane(
         rows=(rows - 1) * row_stride + nest.rows.reach,
         row_words=row_words,
@@ -68,6 +70,7 @@ def input_plane(nest: Nest, accelerator: Accelerator, rows: Count, columns: Coun
         row_gap=runs_on * row_gap,
         block_pixels=block_pixels,
         pixel_blocks=ceil_div(rows * columns, block_pixels),
+        block_step=m * step + row_a_block * (row_stride * row_words - m * step),
         legal=(runs_on == 1) | (rows == 1) | (columns <= m),
     )
 
@@ -126,6 +129,11 @@ def check_fits(nest: Nest, accelerator: Accelerator, tile: Tile) -> None:
             "Sums stay in registers, so a tile of only some channels must be one block: at most "
             f"{a.m} pixels of a row and {a.block_channels} outputs. Use all {nest.channels} channels, "
             "or reduce the tile's rows, columns and outputs."
+        )
+    if nest.output_step[1] > 1 and tile.rows > 1 and tile.groups * tile.outputs > a.block_channels:
+        raise InfeasibleDesign(
+            "These outputs interleave with others, so a tile must be one row, or one block of "
+            f"{a.block_channels} outputs."
         )
     if not plane.legal:
         raise InfeasibleDesign(

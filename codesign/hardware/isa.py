@@ -7,9 +7,10 @@ as commands. `docs/accelerator.md` says what each process does with them.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
-from codesign.errors import BadInput
+from codesign.errors import InfeasibleDesign
 from codesign.ir.graph import MULTIPLIER_BITS
 
 VERSION = 1
@@ -38,7 +39,7 @@ class Field:
     meaning: str
     signed: bool = False
 
-    @property
+    @cached_property
     def limits(self) -> tuple[int, int]:
         half = 1 << (self.width_bits - 1)
         return (-half, half - 1) if self.signed else (0, 2 * half - 1)
@@ -126,6 +127,7 @@ INSTRUCTION = (
     Field("block_stride", 16, "weight words from one channel block's start to the next's"),
     Field("scale_address", ADDRESS_BITS, "the first channel's bias, multiplier and shift"),
     Field("residual_address", ADDRESS_BITS, "where the residual's first run starts"),
+    Field("residual_plane_stride", 24, "its other counts and strides are the target's"),
     Field("table_address", ADDRESS_BITS, "the activation table"),
     *_EPILOGUE,
     *_TARGET,
@@ -167,8 +169,8 @@ COMMANDS = (
         None,
         (
             *("read_inputs", "last", "load_table", "add_residual", "channel_blocks"),
-            *("table_address", "scale_address", "residual_address"),
-            *_names(_SOURCE + _TARGET[1:]),
+            *("table_address", "scale_address", "residual_address", "residual_plane_stride"),
+            *_names(_SOURCE + _TARGET[1:-1]),
         ),
     ),
     Command("fill", "fill_inputs", ("granule", *_names(_FILL))),
@@ -187,17 +189,16 @@ COMMANDS = (
 
 
 def encode(values: Mapping[str, int], fields: tuple[Field, ...] = INSTRUCTION) -> bytes:
-    """One instruction or header. A field that `values` lacks is zero."""
-    if unknown := values.keys() - set(_names(fields)):
-        raise KeyError(unknown)
+    """One instruction or header."""
     bits = 0
     for field in reversed(fields):
-        value = int(values.get(field.name, 0))
+        value = int(values[field.name])
         low, high = field.limits
         if not low <= value <= high:
-            raise BadInput(
+            raise InfeasibleDesign(
                 f"An instruction's {field.name} must be from {low} to {high}, but this tile "
-                f"needs {value}; make the tile smaller."
+                f"needs {value}; make the tile, or the tensor, smaller.",
+                "instruction",
             )
         bits = bits << field.width_bits | value & ((1 << field.width_bits) - 1)
     return bits.to_bytes(INSTRUCTION_BYTES, "little")

@@ -1,6 +1,7 @@
 """The loop nest that the accelerator runs, and the ways of cutting it into tiles."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -20,6 +21,14 @@ class Axis(NamedTuple):
         return (self.taps - 1) * self.dilation + 1
 
 
+class Kept(NamedTuple):
+    """Which of a layer's tensors are in `keep`, not DRAM."""
+
+    source: bool = False
+    residual: bool = False
+    output: bool = False
+
+
 @dataclass(frozen=True)
 class Nest:
     """`O[g,p,q,o] += I[g, row(p,r), column(q,s), c] * W[g,o,r,s,c]`, which every layer becomes.
@@ -37,8 +46,10 @@ class Nest:
     shared_weights: bool = False  # every group has the same
     residual: bool = False
     raw: bool = False  # outputs are int32
+    output_step: tuple[int, int] = (1, 1)  # outputs are every so many rows and columns of a tensor
+    kept: Kept = Kept()  # noqa: RUF009 (immutable)
 
-    @property
+    @cached_property
     def extents(self) -> "Tile":
         return Tile(self.groups, self.outputs, self.rows.size, self.columns.size, self.channels)
 

@@ -110,6 +110,9 @@ class Graph:
     labels: tuple[str, ...] | None = None  # class names, if the first output is class scores
     host: HostProgram | None = None  # without one, the ports are the model's inputs and outputs
 
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.layers)))  # quick, for caches of what follows from it
+
     @property
     def steps(self) -> tuple[HostOperation | Start, ...]:
         if self.host:

@@ -1,34 +1,46 @@
-"""A design: an accelerator, with a placement and a tiling for each layer of a network."""
+"""A design: an accelerator, with a partition, placements and tilings for a network's layers."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache, cached_property
+from importlib import import_module
+from typing import Any
 
-from codesign.cost.layer import LayerCost, Traffic
-from codesign.errors import InfeasibleDesign
+from codesign.cost.layer import Traffic
+from codesign.errors import BadInput, InfeasibleDesign, unknown_name
 from codesign.hardware import buffers
 from codesign.hardware.accelerator import SCALE_BYTES, TABLE_BYTES
-from codesign.hardware.nest import Tiling
+from codesign.hardware.nest import Tile, Tiling, hoisted
 from codesign.hardware.platform import Platform
 from codesign.ir.graph import Graph
-from codesign.mapping.memory import ALIGNMENT_BYTES, plan_tensors
+from codesign.mapping.bands import Group, Piece, Slot, lay_out
+from codesign.mapping.fusion import best_partition
+from codesign.mapping.memory import ALIGNMENT_BYTES, TensorPlan, plan_tensors
 from codesign.mapping.placement import Placement, Problem, placements, problems
-from codesign.mapping.tiling import best_tiling
+from codesign.mapping.plans import LayerPlan, Tiler, best_plan, given_plan
+from codesign.mapping.tiling import best_tiling, score
 
 # Enough to choose, among tilings of about the same speed, the one that moves least.
 FASTEST = 0.01
 
-
-class LayerPlan(NamedTuple):
-    placement: Placement
-    tiling: Tiling
-    cost: LayerCost
+# Each method's module and function. `quick` is what a trial of the search uses.
+METHODS = {
+    "quick": ("tiling", "best_tiling"),
+    "exact": ("tiling", "exact_tiling"),
+    "lp": ("lp", "best_tiling"),
+    "milp": ("milp", "best_tiling"),
+}
 
 
 @dataclass(frozen=True)
 class Design:
     platform: Platform
     graph: Graph
+    groups: tuple[Group, ...]
     plans: tuple[LayerPlan, ...]
+    pieces: tuple[Piece, ...]
+    slots: dict[str, Slot]  # of the tensors that stay in `keep`
 
     @property
     def cycles(self) -> int:
@@ -43,29 +55,136 @@ class Design:
         return Traffic(*map(sum, zip(*(plan.cost.traffic for plan in self.plans), strict=True)))
 
     @property
+    def keep_traffic_bytes(self) -> int:
+        return sum(plan.cost.keep_bytes for plan in self.plans)
+
+    @cached_property
+    def tensors(self) -> TensorPlan:
+        placed = [plan.placement for plan in self.plans]
+        return plan_tensors(self.graph, self.platform.accelerator, placed, self.groups, self.slots)
+
+    @property
     def memory_bytes(self) -> int:
         """The contiguous memory that program, constants and tensors take, to within a little."""
         a = self.platform.accelerator
-        placed = [plan.placement for plan in self.plans]
-        total = self.traffic.program + plan_tensors(self.graph, placed, a.block_channels).total_bytes
-        for nest in (placement.nest for placement in placed):
-            total += buffers.weight_words(nest, a, nest.extents) * a.n * a.k
+        total = self.traffic.program + self.tensors.total_bytes
+        for layer, plan in zip(self.graph.layers, self.plans, strict=True):
+            nest = plan.placement.nest
+            total += (not layer.weights) * buffers.weight_words(nest, a, nest.extents) * a.n * a.k
             total += nest.groups * nest.outputs * SCALE_BYTES + TABLE_BYTES + 3 * ALIGNMENT_BYTES
         return int(total)
 
+    def schedule(self) -> dict[str, Any]:
+        """All of the design's software choices, in the form that a run folder stores."""
+        return {
+            "groups": [list(group) for group in self.groups if group.end - group.start > 1],
+            "layers": [
+                {"window": list(placement.window), "tile": list(tiling.tile), "order": list(tiling.order)}
+                for placement, tiling, _ in self.plans
+            ],
+        }
 
-def best_design(graph: Graph, platform: Platform, traffic_weight: float = FASTEST) -> Design:
-    """Each layer's best mapping and tiling. A larger `traffic_weight` gives up speed for traffic."""
+
+def best_design(
+    graph: Graph,
+    platform: Platform,
+    traffic_weight: float = FASTEST,
+    fusion: bool = True,
+    method: str = "quick",
+) -> Design:
+    """The best partition and tilings. A larger `traffic_weight` gives up speed for traffic."""
+    if method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    module, function = METHODS[method]
+    tiler: Tiler = getattr(import_module(f"codesign.mapping.{module}"), function)
     layer_problems = problems(graph)
-    plans: dict[Problem, LayerPlan] = {}
-    for layer, problem in zip(graph.layers, layer_problems, strict=True):
-        if problem in plans:
-            continue
-        by_nest = {option.nest: option for option in placements(problem, platform.accelerator)}
+
+    @cache
+    def plan(problem: Problem, piece: Piece, tiler: Tiler) -> LayerPlan:
         try:
-            nest, tiling, cost = best_tiling(list(by_nest), platform, traffic_weight)
+            return best_plan(problem, piece, platform, traffic_weight, tiler)
         except InfeasibleDesign as why:
-            message = f"Even the smallest tile of layer {layer.name!r} is too large. {why}"
+            name = graph.layers[layer_problems.index(problem)].name
+            message = f"Even the smallest tile of layer {name!r} is too large. {why}"
             raise InfeasibleDesign(message, why.rule, why.excess) from None
-        plans[problem] = LayerPlan(by_nest[nest], tiling, cost)
-    return Design(platform, graph, tuple(plans[problem] for problem in layer_problems))
+
+    def price(problem: Problem, piece: Piece) -> float:
+        return score(plan(problem, piece, best_tiling).cost, traffic_weight)
+
+    groups = _with_single_layers(graph, [])
+    if fusion and platform.accelerator.keep_depth and graph.layers:
+        groups = best_partition(graph, platform, traffic_weight, None if method == "quick" else price)
+    pieces, slots = _laid_out(graph, platform, groups)
+    plans = tuple(plan(*job, tiler) for job in zip(layer_problems, pieces, strict=True))
+    return Design(platform, graph, tuple(groups), plans, pieces, slots)
+
+
+def given_design(
+    graph: Graph,
+    platform: Platform,
+    fused: Sequence[Group],
+    choices: Sequence[tuple[Placement, Tiling]],
+    places: Sequence[str] | None = None,
+) -> Design:
+    """The design of those choices, priced. An error names the layer by its entry in `places`."""
+    places = places or [f"layer {layer.name!r}" for layer in graph.layers]
+    groups = _with_single_layers(graph, fused)
+    pieces, slots = _laid_out(graph, platform, groups)
+    plans = []
+    for place, piece, (placement, tiling) in zip(places, pieces, choices, strict=True):
+        with _blaming(place):
+            plans.append(given_plan(placement, piece, platform, tiling))
+    return Design(platform, graph, tuple(groups), tuple(plans), pieces, slots)
+
+
+def restored(graph: Graph, platform: Platform, schedule: dict[str, Any]) -> Design:
+    """The inverse of `Design.schedule`."""
+    choices = []
+    try:
+        for problem, stored in zip(problems(graph), schedule["layers"], strict=True):
+            by_window = {option.window: option for option in placements(problem, platform.accelerator)}
+            placement = by_window[tuple(stored["window"])]
+            tiling = hoisted(placement.nest, Tile(*stored["tile"]), tuple(stored["order"]))
+            choices.append((placement, tiling))
+        fused = [Group(*group) for group in schedule["groups"]]
+    except (KeyError, TypeError, ValueError):
+        raise BadInput(
+            f"The run's schedule is not one for {graph.name} as it is now; explore again."
+        ) from None
+    return given_design(graph, platform, fused, choices)
+
+
+def _with_single_layers(graph: Graph, fused: Sequence[Group]) -> list[Group]:
+    covered = {index for group in fused for index in range(group.start, group.end)}
+    alone = [Group(index, index + 1) for index in range(len(graph.layers)) if index not in covered]
+    return sorted([*fused, *alone])
+
+
+def _laid_out(
+    graph: Graph, platform: Platform, groups: Sequence[Group]
+) -> tuple[tuple[Piece, ...], dict[str, Slot]]:
+    a = platform.accelerator
+    pieces: list[Piece] = []
+    slots: dict[str, Slot] = {}
+    for group in groups:
+        own_pieces, own_slots = lay_out(graph, a.block_channels, group)
+        needed_bytes = max((slot.offset + slot.size for slot in own_slots.values()), default=0)
+        if needed_bytes > a.keep_bytes:
+            first, last = graph.layers[group.start].name, graph.layers[group.end - 1].name
+            raise InfeasibleDesign(
+                f"What fused layers pass on must fit keep: {first!r} to {last!r} need "
+                f"{needed_bytes:,} bytes of {a.keep_bytes:,}. Use more bands, fuse fewer layers, "
+                "or enlarge keep_depth.",
+                "keep",
+            )
+        pieces += own_pieces
+        slots |= own_slots
+    return tuple(pieces), slots
+
+
+@contextmanager
+def _blaming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InfeasibleDesign as why:
+        raise InfeasibleDesign(f"In {place}: {why}", why.rule, why.excess) from None

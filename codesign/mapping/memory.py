@@ -1,13 +1,18 @@
 """Where tensors live in DRAM. A tensor's place is used again once its last reader has run."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
+from codesign.hardware import buffers
+from codesign.hardware.accelerator import Accelerator
 from codesign.hardware.buffers import round_up
 from codesign.ir.graph import Graph
+from codesign.ir.host import Start
+from codesign.mapping.bands import Group
+from codesign.mapping.channels import channel_parts, root, stored_channels
 from codesign.mapping.placement import Layout, Placement
 
 # A whole burst of the widest bus, which keeps most bursts clear of 4 KiB boundaries.
@@ -15,40 +20,69 @@ ALIGNMENT_BYTES = 256
 
 
 class TensorPlan(NamedTuple):
-    offsets: dict[str, int]  # in bytes
-    layouts: dict[str, Layout]
+    offsets: dict[str, int]  # in bytes, of each tensor in DRAM that is no view
+    layouts: dict[str, Layout]  # of each tensor that is no view
     total_bytes: int
 
 
-def plan_tensors(graph: Graph, placements: Sequence[Placement], block: int) -> TensorPlan:
-    layouts = {name: Layout(tensor.shape[:2], block) for name, tensor in graph.tensors.items()}
-    channels = {name: round_up(tensor.shape[2], block) for name, tensor in graph.tensors.items()}
-    last_use: dict[str, float] = {}
-    for index, (layer, placement) in enumerate(zip(graph.layers, placements, strict=True)):
+def plan_tensors(
+    graph: Graph,
+    a: Accelerator,
+    placements: Sequence[Placement],
+    groups: Sequence[Group],
+    kept: Collection[str],
+) -> TensorPlan:
+    layouts, sizes = {}, {}
+    for name, tensor in graph.tensors.items():
+        if tensor.within is None and len(tensor.shape) == 3:
+            layouts[name] = Layout((tensor.shape[0], tensor.shape[1]), a.block_channels)
+            channels = stored_channels(channel_parts(graph)[name].own, a.block_channels)
+            sizes[name] = prod(layouts[name].size) * channels * np.dtype(tensor.dtype).itemsize
+    for layer, placement in zip(graph.layers, placements, strict=True):
         nest = placement.nest
-        layouts[layer.source] = placement.source_layout
-        # Merged groups may pad a tensor beyond its last block.
-        uses = [(layer.source, nest.channels), (layer.output, nest.outputs), (layer.residual, nest.outputs)]
-        for name, per_group in uses:
-            if name:
-                channels[name] = max(channels[name], nest.groups * per_group)
-                last_use[name] = index
-    last_use |= {port.tensor: np.inf for port in graph.outputs}
+        if placement.source_layout:
+            layouts[layer.source] = placement.source_layout
+            sizes[layer.source] = prod(placement.source_layout.size) * nest.groups * nest.channels
+        if layer.weights:
+            sizes[layer.weights] = buffers.weight_words(nest, a, nest.extents) * a.n * a.k
+
+    births: dict[str, int] = {}
+    deaths: dict[str, int] = {}
+    for name, first, last in _uses(graph, groups):
+        if (tensor := root(graph, name)) not in kept:
+            births[tensor] = min(first, births.get(tensor, first))
+            deaths[tensor] = max(last, deaths.get(tensor, last))
 
     offsets: dict[str, int] = {}
-    live: list[tuple[int, int, float]] = []  # start, end, last use
+    live: list[tuple[int, int, int]] = []  # start, end, last use
     total_bytes = 0
-    births = [(0, port.tensor) for port in graph.inputs]
-    for index, name in [*births, *enumerate(layer.output for layer in graph.layers)]:
-        item_bytes = np.dtype(graph.tensors[name].dtype).itemsize
-        size = round_up(prod(layouts[name].size) * channels[name] * item_bytes, ALIGNMENT_BYTES)
-        live = sorted(entry for entry in live if entry[2] >= index)
+    for name in sorted(births, key=births.__getitem__):
+        size = round_up(sizes.get(name, 0), ALIGNMENT_BYTES)
+        live = sorted(entry for entry in live if entry[2] >= births[name])
         offset = 0
         for start, end, _ in live:
             if offset + size <= start:
                 break
             offset = end
         offsets[name] = offset
-        live.append((offset, offset + size, last_use.get(name, index)))
+        live.append((offset, offset + size, deaths[name]))
         total_bytes = max(total_bytes, offset + size)
     return TensorPlan(offsets, layouts, total_bytes)
+
+
+def _uses(graph: Graph, groups: Sequence[Group]) -> Iterator[tuple[str, int, int]]:
+    """Tensors, each with the first and last layer during which its memory must be left alone."""
+    inputs, outputs = ({port.name: port.tensor for port in side} for side in (graph.inputs, graph.outputs))
+    first = 0
+    for step in graph.steps:
+        if isinstance(step, Start):
+            last = first + step.layers - 1
+            yield from ((inputs[name], first, first) for name in step.writes)
+            yield from ((outputs[name], last, last) for name in step.reads)
+            first = last + 1
+    for group in groups:
+        for index in range(group.start, group.end):
+            layer = graph.layers[index]
+            during = (index, index) if group.bands == 1 else (group.start, group.end - 1)
+            for name in filter(None, (layer.source, layer.residual, layer.weights, layer.output)):
+                yield name, *during

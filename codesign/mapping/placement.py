@@ -1,8 +1,9 @@
 """From a layer and a mapping to the nest that the accelerator runs, and the layout it reads."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from math import gcd, lcm
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from codesign.hardware.intrinsic import intrinsic
 from codesign.hardware.nest import Axis, Nest
 from codesign.ir.graph import Graph, Layer
 from codesign.ir.operator import Index, Operator
+from codesign.mapping.channels import channel_parts, root, stored_channels
 from codesign.mapping.matching import Mapping, mappings
 
 # The driver may write an input with filter taps folded into its channels, if the input grows by
@@ -38,7 +40,10 @@ class Problem(NamedTuple):
     """All of a layer that its schedule depends on, so that equal layers are scheduled once."""
 
     operator: Operator
-    source_shape: tuple[int, int, int]
+    source_size: tuple[int, ...]  # rows and columns
+    source_parts: tuple[int, ...]
+    output_parts: tuple[int, ...]
+    output_step: tuple[int, int]
     foldable: bool  # the driver writes the source, for this layer alone
     residual: bool
     raw: bool
@@ -59,20 +64,40 @@ class Placement:
     name: str
     mapping: Mapping
     nest: Nest
-    source_layout: Layout
+    source_layout: Layout | None  # if the driver writes the source for this layer alone
+
+    @property
+    def window(self) -> tuple[int, int]:
+        """The taps that are folded into the source's channels."""
+        return self.source_layout.window if self.source_layout else (1, 1)
 
 
-def problems(graph: Graph) -> list[Problem]:
-    uses = [name for layer in graph.layers for name in (layer.source, layer.residual)]
-    uses += [port.tensor for port in graph.outputs]
-    private = {port.tensor for port in graph.inputs if uses.count(port.tensor) == 1}
+@lru_cache(maxsize=8)
+def problems(graph: Graph) -> tuple[Problem, ...]:
+    names = [name for layer in graph.layers for name in (layer.source, layer.residual, layer.output)]
+    names += [port.tensor for port in (*graph.inputs, *graph.outputs)]
+    uses = Counter(root(graph, name) for name in names if name)
+    parts = channel_parts(graph)
+    private = {
+        name
+        for name in (port.tensor for port in graph.inputs)
+        if uses[name] == 2 and len(parts[name].own) == 1
+    }
 
     def problem(layer: Layer) -> Problem:
-        shape = graph.tensors[layer.source].shape
-        raw = graph.tensors[layer.output].dtype == "int32"
-        return Problem(layer.operator, shape, layer.source in private, bool(layer.residual), raw)
+        output = graph.tensors[layer.output]
+        return Problem(
+            layer.operator,
+            source_size=graph.tensors[layer.source].shape[:2],
+            source_parts=parts[layer.source].own,
+            output_parts=parts[layer.output].own,
+            output_step=output.within.step if output.within else (1, 1),
+            foldable=layer.source in private,
+            residual=bool(layer.residual),
+            raw=output.dtype == "int32",
+        )
 
-    return [problem(layer) for layer in graph.layers]
+    return tuple(map(problem, graph.layers))
 
 
 def roles(operator: Operator) -> Roles:
@@ -137,7 +162,9 @@ def _placements(problem: Problem, kind: str, block: int, k: int) -> tuple[Placem
     return tuple(found.values())
 
 
-def _axes(problem: Problem, role: Roles) -> tuple[Axis, Axis]:
+@cache
+def source_axes(problem: Problem) -> tuple[Axis, Axis]:
+    role = roles(problem.operator)
     sizes, indices = problem.operator.sizes, problem.operator.operands[0].indices
     rows, columns = (
         Axis(
@@ -149,7 +176,7 @@ def _axes(problem: Problem, role: Roles) -> tuple[Axis, Axis]:
             padding=-index.offset,
         )
         for pixel, tap, index, source_size in zip(
-            role.pixel, role.tap, indices, problem.source_shape, strict=False
+            role.pixel, role.tap, indices, problem.source_size, strict=False
         )
     )
     return _simplified(rows), _simplified(columns)
@@ -167,7 +194,7 @@ def _windows(problem: Problem, role: Roles, folded: set[str]) -> Iterator[tuple[
     dense = len(problem.operator.operands) == 2 and problem.operator.sizes.get(role.group or "", 1) == 1
     if folded and not (problem.foldable and dense):
         return
-    axes = _axes(problem, role)
+    axes = source_axes(problem)
     options = [
         {size for size in (axis.stride, axis.taps) if 1 < size <= axis.taps and axis.dilation == 1}
         if tap in folded
@@ -193,25 +220,24 @@ def _place(
     problem: Problem, role: Roles, mapping: Mapping, window: tuple[int, int], block: int, k: int
 ) -> Placement:
     operator = problem.operator
-    groups, outputs, channels = (
-        operator.sizes.get(loop or "", 1) for loop in (role.group, role.output, role.channel)
-    )
-    # Small groups share a block, on its diagonal.
-    merged = min(groups, lcm(block // gcd(block, outputs), block // gcd(block, channels)))
-    source_block = k if problem.foldable and merged == groups else block
-    axes = _axes(problem, role)
+    axes = source_axes(problem)
     rows, columns = map(_fold, axes, window)
+    stored_outputs = stored_channels(problem.output_parts, block)
+    groups = _stored_groups(problem, role, block)
+    source_block = k if problem.foldable and groups == 1 else block
+    folded_parts = tuple(count * window[0] * window[1] for count in problem.source_parts)
     nest = Nest(
-        groups=ceil_div(groups, merged),
-        outputs=round_up(merged * outputs, block),
+        groups=groups,
+        outputs=stored_outputs // groups,
         rows=rows,
         columns=columns,
-        channels=round_up(merged * channels * window[0] * window[1], source_block),
+        channels=stored_channels(folded_parts, source_block) // groups,
         source_block=source_block,
         pool=operator.reduction == "max" and rows.taps * columns.taps > 1,
         shared_weights=len(operator.operands) == 1,
         residual=problem.residual,
         raw=problem.raw,
+        output_step=problem.output_step,
     )
     (row_step, row_origin), (column_step, column_origin) = (
         (axis.stride, -axis.padding) if size > 1 else (1, 0)
@@ -231,4 +257,24 @@ def _place(
         if 1 < size < axis.taps
     }
     sides = tuple((side, tuple(partial.get(x, x) for x in loops)) for side, loops in mapping.sides)
-    return Placement(str(mapping._replace(sides=sides)), mapping, nest, layout)
+    name = str(mapping._replace(sides=sides))
+    return Placement(name, mapping, nest, layout if problem.foldable else None)
+
+
+def _stored_groups(problem: Problem, role: Roles, block: int) -> int:
+    """How many groups are left once small ones share blocks, each on the diagonal of its own."""
+    groups, outputs, channels = (
+        problem.operator.sizes.get(loop or "", 1) for loop in (role.group, role.output, role.channel)
+    )
+    sides = ((problem.output_parts, outputs), (problem.source_parts, channels))
+    if outputs == channels == 1 and problem.output_parts == problem.source_parts:
+        return stored_channels(problem.output_parts, block) // block
+    merged = lcm(block // gcd(block, outputs), block // gcd(block, channels))
+    count = ceil_div(groups, merged)
+    # Unless these fill the stored channels exactly, with no gaps, all become one dense product.
+    exact = all(
+        stored_channels(parts, block) == count * merged * each
+        and not any(part % block for part in parts[:-1])
+        for parts, each in sides
+    )
+    return count if exact else 1

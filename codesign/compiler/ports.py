@@ -1,0 +1,35 @@
+"""Where and how the driver finds each port, as the manifest records it."""
+
+from dataclasses import asdict
+from math import prod
+from typing import Any
+
+from codesign.compiler.constants import weight_layout
+from codesign.compiler.program import Program
+from codesign.ir.graph import Port
+from codesign.mapping.channels import channel_parts, root, stored_channels, stored_runs
+from codesign.mapping.design import Design
+
+
+def port_record(design: Design, program: Program, port: Port) -> dict[str, Any]:
+    graph = design.graph
+    tensor, whole = graph.tensors[port.tensor], root(graph, port.tensor)
+    offset = program.tensors_offset + design.tensors.offsets[whole]
+    users = [index for index, layer in enumerate(graph.layers) if layer.weights == port.tensor]
+    if users:
+        layout: dict[str, Any] = {"weights": weight_layout(design, users[0])}
+    else:
+        stored, parts = design.tensors.layouts[whole], channel_parts(graph)[port.tensor]
+        runs = stored_runs(parts.own, stored.block) if len(parts.own) > 1 else None
+        layout = stored._asdict() | {"runs": runs}
+        item_bytes = 4 if tensor.dtype == "int32" else 1
+        offset += stored_channels(parts.before, stored.block) * prod(stored.size) * item_bytes
+    record = {key: value for key, value in asdict(port).items() if key != "tensor"}
+    return record | {
+        "tensor_shape": tensor.shape,
+        "tensor_dtype": tensor.dtype,
+        "scale": float(tensor.scale),
+        "zero_point": int(tensor.zero_point),
+        "offset": offset,
+        "layout": layout,
+    }

@@ -1,0 +1,182 @@
+"""Fused groups: runs of layers whose inner tensors stay in `keep`, a band of rows at a time.
+
+A band computes the rows of each kept tensor that its later layers read, so rows that two bands
+share are computed twice. One band is the whole of each tensor.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+from math import inf
+from typing import NamedTuple
+
+from codesign.errors import InfeasibleDesign
+from codesign.hardware.buffers import ceil_div
+from codesign.hardware.nest import Axis, Kept, Nest
+from codesign.ir.graph import Graph
+from codesign.ir.host import Start
+from codesign.mapping.channels import channel_parts, root, stored_channels
+from codesign.mapping.placement import problems, source_axes
+
+Span = tuple[int, int]  # the first row, and one past the last
+
+
+class Group(NamedTuple):
+    start: int
+    end: int  # one past the last layer
+    bands: int = 1
+
+
+class Piece(NamedTuple):
+    """How a layer runs in its group."""
+
+    spans: tuple[Span, ...]  # of its output, in each band; some may be empty
+    kept: Kept
+
+
+class Slot(NamedTuple):
+    """A tensor's place in `keep`."""
+
+    offset: int  # in bytes
+    size: int
+    spans: tuple[Span, ...]  # the rows that it holds in each band
+    first_write: int  # this and the next are layers
+    last_read: int
+
+    @property
+    def rows(self) -> int:
+        return max(end - start for start, end in self.spans)
+
+
+class Member(NamedTuple):
+    """A layer that joins a group from the front, with the tensor that can then be kept, if any."""
+
+    layer: int
+    spans: tuple[Span, ...]
+    slot: Slot | None
+
+
+class Uses(NamedTuple):
+    first_write: dict[str, int]  # by tensor that is no view; -1 if the driver writes it
+    last_read: dict[str, float]  # infinite if the driver reads it
+    viewed: set[str]
+    first_of_start: list[int]  # by layer
+
+
+@lru_cache(maxsize=8)
+def uses(graph: Graph) -> Uses:
+    first_write = {root(graph, port.tensor): -1 for port in graph.inputs}
+    last_read: dict[str, float] = {}
+    for index, layer in enumerate(graph.layers):
+        first_write.setdefault(root(graph, layer.output), index)
+        for name in filter(None, (layer.source, layer.residual)):
+            last_read[root(graph, name)] = index
+        if root(graph, layer.output) in last_read:  # a part that is written after the last read
+            last_read[root(graph, layer.output)] = index
+    last_read |= {root(graph, port.tensor): inf for port in graph.outputs}
+    first_of_start: list[int] = []
+    for step in graph.steps:
+        if isinstance(step, Start):
+            first_of_start += [len(first_of_start)] * step.layers
+    viewed = {tensor.within.tensor for tensor in graph.tensors.values() if tensor.within}
+    return Uses(first_write, last_read, viewed, first_of_start)
+
+
+def members(graph: Graph, block: int, end: int, bands: int) -> Iterator[Member]:
+    """The layers before `end`, last first, for as long as they can join its group."""
+    use, layer_problems = uses(graph), problems(graph)
+    needed: dict[str, list[Span]] = {}
+    slots: list[Slot] = []
+    for index in range(end - 1, use.first_of_start[end - 1] - 1, -1):
+        layer = graph.layers[index]
+        tensor = root(graph, layer.output)
+        rows = graph.tensors[layer.output].shape[0]
+        if bands > 1 and (tensor in use.viewed or rows < bands):
+            return
+        inner = use.last_read.get(tensor, inf) < end
+        spans = _spans(rows, bands, needed.get(tensor, [(0, 0)] * bands), inner)
+        axis = source_axes(layer_problems[index])[0]
+        reads = [(layer.source, [source_span(axis, span) for span in spans]), (layer.residual, spans)]
+        for name, wanted in reads:
+            if name:
+                needed[name] = list(map(_hull, needed.get(name, wanted), wanted))
+        slot = None
+        if inner and use.first_write[tensor] == index:
+            height, columns, _ = graph.tensors[tensor].shape
+            held = spans if bands > 1 else ((0, height),)
+            row_bytes = columns * stored_channels(channel_parts(graph)[tensor].own, block)
+            slot = Slot(0, 0, held, index, int(use.last_read[tensor]))
+            slot = _first_fit(slot._replace(size=slot.rows * row_bytes), slots)
+            slots.append(slot)
+        yield Member(index, spans, slot)
+
+
+def lay_out(graph: Graph, block: int, group: Group) -> tuple[list[Piece], dict[str, Slot]]:
+    """The piece of each of the group's layers, and the slot of each tensor that it keeps."""
+    found = []
+    for member in members(graph, block, group.end, group.bands):
+        found.append(member)
+        if member.layer == group.start:
+            break
+    else:
+        name = graph.layers[group.end - len(found) - 1].name
+        raise InfeasibleDesign(
+            f"Layer {name!r} cannot run in a group of {group.bands} bands: fused layers have no "
+            "host step between them, and banded ones have a row for each band and write no view."
+        )
+    slots = {root(graph, graph.layers[index].output): slot for index, _, slot in found if slot}
+    return [Piece(spans, kept(graph, index, slots)) for index, spans, _ in reversed(found)], slots
+
+
+def kept(graph: Graph, index: int, slots: dict[str, Slot]) -> Kept:
+    layer = graph.layers[index]
+    names = (layer.source, layer.residual, layer.output)
+    return Kept(*(name is not None and root(graph, name) in slots for name in names))
+
+
+def source_span(axis: Axis, span: Span) -> Span:
+    """The source's rows that the outputs in `span` read."""
+    start = max(0, span[0] * axis.stride - axis.padding)
+    end = min(axis.source_size, (span[1] - 1) * axis.stride - axis.padding + axis.reach)
+    return (start, end) if span[0] < span[1] and start < end else (0, 0)
+
+
+def band_nests(nest: Nest, piece: Piece) -> list[Nest]:
+    """What each band runs of `nest`. Bands that are alike give equal nests."""
+    if len(piece.spans) == 1:
+        return [replace(nest, kept=piece.kept)]
+    nests = []
+    for start, end in piece.spans:
+        if start < end:
+            first, last = source_span(nest.rows, (start, end))
+            padding = first - (start * nest.rows.stride - nest.rows.padding)
+            rows = nest.rows._replace(size=end - start, source_size=last - first, padding=padding)
+            nests.append(replace(nest, rows=rows, kept=piece.kept))
+    return nests
+
+
+def _spans(rows: int, bands: int, needed: list[Span], inner: bool) -> tuple[Span, ...]:
+    if inner and bands > 1 and any(end for _, end in needed):
+        return tuple(needed)
+    # What goes to DRAM stays there, so each band carries on where the last one stopped.
+    spans, start = [], 0
+    for band, (_, needed_end) in enumerate(needed):
+        end = max(start, needed_end, ceil_div(rows * (band + 1), bands))
+        spans.append((start, min(end, rows)))
+        start = spans[-1][1]
+    return tuple(spans)
+
+
+def _hull(first: Span, second: Span) -> Span:
+    if first[0] == first[1] or second[0] == second[1]:
+        return second if first[0] == first[1] else first
+    return min(first[0], second[0]), max(first[1], second[1])
+
+
+def _first_fit(slot: Slot, later: list[Slot]) -> Slot:
+    offset = 0
+    for other in sorted(other for other in later if other.first_write <= slot.last_read):
+        if offset + slot.size <= other.offset:
+            break
+        offset = max(offset, other.offset + other.size)
+    return slot._replace(offset=offset)

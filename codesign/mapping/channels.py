@@ -1,0 +1,77 @@
+"""Where a tensor's channels are stored, when views cut it into parts.
+
+Each part starts a new block, so that a view at any channel is a whole number of planes. Layers
+that keep channels apart, and residual adds, need the same parts on both sides.
+"""
+
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from math import prod
+from typing import NamedTuple
+
+from codesign.hardware.buffers import round_up
+from codesign.ir.graph import Graph, Layer
+
+
+class Parts(NamedTuple):
+    """Channel counts: of the tensor's own parts, and of those before it in the tensor it views."""
+
+    own: tuple[int, ...]
+    before: tuple[int, ...] = ()
+
+
+def stored_channels(parts: tuple[int, ...], block: int) -> int:
+    return sum(round_up(count, block) for count in parts)
+
+
+def stored_runs(parts: tuple[int, ...], block: int) -> list[tuple[int, int]]:
+    """Each part's count, and the stored channel at which it starts."""
+    starts = accumulate((round_up(count, block) for count in parts), initial=0)
+    return list(zip(parts, starts, strict=False))
+
+
+def root(graph: Graph, name: str) -> str:
+    """The tensor whose memory `name` uses."""
+    view = graph.tensors[name].within
+    return view.tensor if view else name
+
+
+@lru_cache(maxsize=8)
+def channel_parts(graph: Graph) -> dict[str, Parts]:
+    windows = {
+        name: (root(graph, name), tensor.within.channel if tensor.within else 0, tensor.shape[-1])
+        for name, tensor in graph.tensors.items()
+    }
+    alike: dict[str, list[tuple[str, str]]] = {}
+    for layer in graph.layers:
+        for other in (layer.residual, layer.source if _is_channelwise(layer) else None):
+            if other:
+                alike.setdefault(root(graph, layer.output), []).append((layer.output, other))
+                alike.setdefault(root(graph, other), []).append((other, layer.output))
+
+    cuts: dict[str, set[int]] = {}
+    pending = [(at, cut) for at, first, count in windows.values() for cut in (first, first + count)]
+    while pending:
+        tensor, cut = pending.pop()
+        if cut not in cuts.setdefault(tensor, set()):
+            cuts[tensor].add(cut)
+            for here, there in alike.get(tensor, ()):
+                (_, first, count), (other, other_first, _) = windows[here], windows[there]
+                if first < cut < first + count:
+                    pending.append((other, other_first + cut - first))
+
+    def between(tensor: str, start: int, end: int) -> tuple[int, ...]:
+        inside = sorted(cut for cut in cuts[tensor] if start <= cut <= end)
+        return tuple(high - low for low, high in pairwise(inside))
+
+    return {
+        name: Parts(between(tensor, first, first + count), between(tensor, 0, first))
+        for name, (tensor, first, count) in windows.items()
+    }
+
+
+def _is_channelwise(layer: Layer) -> bool:
+    """Whether each output channel comes from the source channel of the same number alone."""
+    operator = layer.operator
+    loops = {*operator.output.indices[-1].loops} ^ {*operator.operands[0].indices[-1].loops}
+    return prod(operator.sizes[loop] for loop in loops) == 1

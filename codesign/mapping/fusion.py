@@ -1,0 +1,192 @@
+"""The best partition of a network into fused groups, by dynamic programming.
+
+Pricing every layer of every possible group would take minutes. So each starts at a lower bound,
+the layers on the cheapest partition are priced, and that repeats until the cheapest partition has
+no bound left in it. No other can then be cheaper.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from codesign.cost import work
+from codesign.cost.layer import phase_cycles
+from codesign.hardware import buffers
+from codesign.hardware.accelerator import SCALE_BYTES
+from codesign.hardware.buffers import Count
+from codesign.hardware.nest import Nest
+from codesign.hardware.platform import Platform
+from codesign.ir.graph import Graph
+from codesign.mapping import bands
+from codesign.mapping.bands import Group, Piece, Slot
+from codesign.mapping.channels import root
+from codesign.mapping.placement import Problem, placements, problems
+
+BAND_COUNTS = (1, 2, 3, 4, 7, 14, 28)
+MAX_GROUP_LAYERS = 64  # which keeps the work linear in the network's length
+MAX_ROWS_COMPUTED = 1.5  # times a layer's own, once the rows that bands share are counted
+
+# Between partitions of one cost, this picks the one with the shorter groups.
+_TIE_CYCLES = 1e-3
+
+
+class _Candidates(NamedTuple):
+    """Every group, as a running sum of terms: a layer's cost going in, or its old one going out."""
+
+    groups: list[Group]  # in order of their ends
+    starts: Count
+    keep_bytes: Count
+    first_term: Count
+    end_term: Count
+    end_bounds: list[int]  # where the groups of each end begin
+    term_entries: Count
+    term_signs: Count
+    entries: list[tuple[Problem, Piece]]
+    problems: list[Problem]
+    features: Count  # by entry: problem, bands, rows computed, then the three `Kept` flags
+
+
+def best_partition(
+    graph: Graph,
+    platform: Platform,
+    traffic_weight: float,
+    price: Callable[[Problem, Piece], float] | None,
+) -> list[Group]:
+    """The cheapest partition by `price` or, without one, by an estimate alone."""
+    a = platform.accelerator
+    found = _candidates(graph, a.block_channels)
+    costs = _bounds(found, platform, traffic_weight, estimate=price is None)
+    ties = _TIE_CYCLES * (found.end_term - found.first_term) ** 2
+    penalties = np.where(found.keep_bytes > a.keep_bytes, np.inf, ties)
+    priced: set[int] = set()
+    while True:
+        running = np.concatenate([[0], np.cumsum(found.term_signs * costs[found.term_entries])])
+        path = _cheapest(found, running[found.end_term] - running[found.first_term] + penalties)
+        unpriced = {entry for group in path for entry in _entries(found, group)} - priced
+        if price is None or not unpriced:
+            return [found.groups[group] for group in path]
+        for entry in unpriced:
+            costs[entry] = price(*found.entries[entry])
+        priced |= unpriced
+
+
+def _cheapest(found: _Candidates, group_costs: Count) -> list[int]:
+    layers = len(found.end_bounds) - 1
+    least, last_group = np.zeros(layers + 1), [0] * (layers + 1)
+    for end in range(1, layers + 1):
+        low, high = found.end_bounds[end - 1 : end + 1]
+        totals = least[found.starts[low:high]] + group_costs[low:high]
+        best = int(totals.argmin())
+        least[end], last_group[end] = totals[best], low + best
+    path = []
+    while layers:
+        path.append(last_group[layers])
+        layers = found.groups[path[-1]].start
+    return path[::-1]
+
+
+def _entries(found: _Candidates, group: int) -> list[int]:
+    terms = slice(found.first_term[group], found.end_term[group])
+    net = np.bincount(found.term_entries[terms], found.term_signs[terms])
+    return np.flatnonzero(net).tolist()  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=16)
+def _candidates(graph: Graph, block: int) -> _Candidates:
+    layer_problems = problems(graph)
+    distinct = {problem: number for number, problem in enumerate(dict.fromkeys(layer_problems))}
+    numbers = [distinct[problem] for problem in layer_problems]
+    entries: dict[tuple[int, Piece], int] = {}
+    terms: list[tuple[int, int]] = []
+    groups: list[tuple[Group, int, int, int]] = []
+    end_bounds = [0]
+
+    def add_term(layer: int, piece: Piece, sign: int) -> None:
+        terms.append((entries.setdefault((numbers[layer], piece), len(entries)), sign))
+
+    for end in range(1, len(graph.layers) + 1):
+        for count in BAND_COUNTS:
+            first_term, keep_bytes = len(terms), 0
+            pieces: dict[int, Piece] = {}
+            slots: dict[str, Slot] = {}
+            for index, spans, slot in bands.members(graph, block, end, count):
+                rows = graph.tensors[graph.layers[index].output].shape[0]
+                if end - index > MAX_GROUP_LAYERS or _rows(spans) > MAX_ROWS_COMPUTED * rows:
+                    break
+                if slot:
+                    slots[root(graph, graph.layers[index].output)] = slot
+                    keep_bytes = max(keep_bytes, slot.offset + slot.size)
+                    for user in range(index + 1, slot.last_read + 1):
+                        if (kept := bands.kept(graph, user, slots)) != pieces[user].kept:
+                            add_term(user, pieces[user], -1)
+                            pieces[user] = pieces[user]._replace(kept=kept)
+                            add_term(user, pieces[user], 1)
+                pieces[index] = Piece(spans, bands.kept(graph, index, slots))
+                add_term(index, pieces[index], 1)
+                if slots or (count == 1 and index == end - 1):
+                    groups.append((Group(index, end, count), keep_bytes, first_term, len(terms)))
+        end_bounds.append(len(groups))
+
+    in_order = list(distinct)
+    features = [
+        (number, sum(start < end for start, end in piece.spans), _rows(piece.spans), *piece.kept)
+        for number, piece in entries
+    ]
+    return _Candidates(
+        [group for group, *_ in groups],
+        *np.array([(group.start, *rest) for group, *rest in groups]).T,
+        end_bounds=end_bounds,
+        term_entries=np.array([entry for entry, _ in terms]),
+        term_signs=np.array([sign for _, sign in terms]),
+        entries=[(in_order[number], piece) for number, piece in entries],
+        problems=in_order,
+        features=np.array(features).T,
+    )
+
+
+def _rows(spans: tuple[bands.Span, ...]) -> int:
+    return sum(end - start for start, end in spans)
+
+
+def _bounds(found: _Candidates, platform: Platform, traffic_weight: float, estimate: bool) -> Count:
+    """No plan scores less, unless `estimate` adds what a phase usually waits for its first tile."""
+    a = platform.accelerator
+    by_problem = [
+        np.min([_rates(option.nest, platform) for option in placements(problem, a)], axis=0)
+        for problem in found.problems
+    ]
+    number, phases, rows, kept_source, kept_residual, kept_output = found.features
+    computing, weights, first_load, constants, source, residual, output = np.array(by_problem)[number].T
+    moved_bytes = phases * constants + rows * (
+        (1 - kept_source) * source + (1 - kept_residual) * residual + (1 - kept_output) * output
+    )
+    dram = moved_bytes / platform.board.dram_bytes_per_cycle(platform.clock_mhz)
+    loading = np.maximum(phases * weights, rows * (source + residual) / a.bus_bytes)
+    cycles = np.maximum(np.maximum(rows * computing, loading), dram)
+    return cycles + phases * (phase_cycles(platform) + estimate * first_load) + traffic_weight * dram
+
+
+def _rates(nest: Nest, platform: Platform) -> tuple[float, ...]:
+    """Cycles: to compute a row, to load all weights, and a first tile. Bytes: constants; a row's."""
+    a = platform.accelerator
+    outputs = nest.groups * nest.outputs
+    row_bytes = outputs * nest.columns.size * nest.output_bytes
+    block_cycles = work.block_cycles(nest, platform, nest.channels)
+    array = outputs // a.block_channels * block_cycles * nest.columns.size / a.m
+    weight_words = buffers.weight_words(nest, a, nest.extents)
+    columns_read = work.used_count(nest.columns)
+    source_bytes = nest.groups * nest.channels * columns_read * work.least_rows_read(nest.rows)
+    return (
+        max(array, row_bytes / a.epilogue_lanes),
+        weight_words * a.stripes[0],
+        max(
+            buffers.block_words(nest, a, nest.channels) * a.stripes[0],
+            nest.channels * columns_read * nest.rows.reach / a.bus_bytes,
+        ),
+        weight_words * a.n * a.k + outputs * SCALE_BYTES,
+        source_bytes,
+        nest.residual * row_bytes,
+        row_bytes,
+    )
