@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from codesign.api.build import build
     from codesign.api.compile import compile
     from codesign.api.doctor import doctor
+    from codesign.api.evaluate import evaluate
     from codesign.api.explore import explore
     from codesign.api.generate import generate
     from codesign.api.inspect import inspect
@@ -29,6 +30,7 @@ __all__ = [
     "build",
     "compile",
     "doctor",
+    "evaluate",
     "explore",
     "generate",
     "inspect",

@@ -108,7 +108,10 @@ def _load(project: Path, clock_mhz: float | None) -> Platform:
             raise BadInput(f"{project} has no {name}; give a folder that `generate` wrote.")
     platform = load_platform(project / "accelerator.yaml", clock_mhz=clock_mhz)
     manifest = read_json(project / "manifest.json")
-    if (manifest.get("build_id"), manifest.get("board")) != (platform.build_id, platform.board.name):
+    if (manifest.get("build_id"), manifest.get("board")) != (
+        platform.build_id,
+        platform.board.name,
+    ):
         raise BadInput(
             f"{project / 'accelerator.yaml'} no longer describes the project's sources. Undo the "
             "edit, or give the file to `codesign generate --accelerator`."

@@ -11,6 +11,7 @@ from codesign.errors import CodesignError
 
 COMMANDS = (
     "run",
+    "evaluate",
     "build",
     "report",
     "doctor",

@@ -22,10 +22,9 @@ def vendor_files(platform: Platform) -> dict[str, str]:
         "hp_ports": _hp_ports(platform),
         "time_limit_min": TIME_LIMIT_MIN,
     }
-    beside = render_folder("project", platform, **variables)
-    return render_folder("vivado", platform, **variables) | {
-        path.removeprefix("project/"): text for path, text in beside.items()
-    }
+    files = render_folder("vivado", platform, **variables)
+    files |= render_folder("project", platform, **variables)
+    return {path.removeprefix("project/"): text for path, text in files.items() if text}
 
 
 def _hp_ports(platform: Platform) -> dict[int, list[str]]:

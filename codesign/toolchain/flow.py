@@ -55,5 +55,7 @@ def run_flow(
                 script.wait()
         if script.returncode:
             complaints.seek(0)
-            message = complaints.read().strip() or f"{SCRIPT} ended with status {script.returncode}."
+            message = (
+                complaints.read().strip() or f"{SCRIPT} ended with status {script.returncode}."
+            )
             raise _ERRORS.get(script.returncode, CheckFailed)(f"In {project}: {message}")

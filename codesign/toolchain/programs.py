@@ -54,6 +54,7 @@ class Program:
 _FROM_AMD = "Install {} 2022.1 or later from AMD, and source its settings64.sh."
 _FROM_PACKAGES = "Run `apt install {0}`, or `conda install -c conda-forge {0}`."
 
+YOSYS = Program("Yosys", ("yosys",), "build --with yosys", _FROM_PACKAGES.format("yosys"), "-V")
 VIVADO = Program("Vivado", ("vivado",), "build", _FROM_AMD.format("Vivado"), None)
 VITIS_HLS = Program(
     "Vitis HLS",
@@ -70,10 +71,12 @@ def programs() -> tuple[Program, ...]:
         Program("C++ compiler", compilers, "run --on csim", "Run `apt install g++`."),
         Program("Verilator", ("verilator",), "run --on rtl", _FROM_PACKAGES.format("verilator")),
         Program("make", ("make",), "run --on rtl", _FROM_PACKAGES.format("make")),
-        Program("Yosys", ("yosys",), "build --with yosys", _FROM_PACKAGES.format("yosys"), "-V"),
+        YOSYS,
         VITIS_HLS,
         VIVADO,
-        Program("ssh", ("ssh",), "run --on board --host", "Run `apt install openssh-client`.", "-V"),
+        Program(
+            "ssh", ("ssh",), "run --on board --host", "Run `apt install openssh-client`.", "-V"
+        ),
     )
 
 
@@ -97,7 +100,9 @@ def require_vendor_tools(backend: str) -> None:
 def _settings_scripts(program: Program) -> list[Path]:
     """The settings64.sh of each release of `program` in the installer's usual folders."""
     roots = [
-        Path(base) / maker for base in ("/tools", "/opt", Path.home()) for maker in ("Xilinx", "AMD")
+        Path(base) / maker
+        for base in ("/tools", "/opt", Path.home())
+        for maker in ("Xilinx", "AMD")
     ]
     # Releases are PRODUCT/VERSION up to 2024.2, and VERSION/PRODUCT after.
     launchers = [
@@ -108,4 +113,6 @@ def _settings_scripts(program: Program) -> list[Path]:
         for launcher in root.glob(f"*/*/bin/{command}")
     ]
     scripts = [launcher.parents[1] / "settings64.sh" for launcher in launchers]
-    return sorted(filter(Path.is_file, scripts), key=lambda path: re.findall(r"20\d\d\.\d", str(path)))
+    return sorted(
+        filter(Path.is_file, scripts), key=lambda path: re.findall(r"20\d\d\.\d", str(path))
+    )

@@ -157,7 +157,9 @@ def test_a_hang_ends_at_the_time_limit_with_nothing_left_running(project, vendor
     assert make(project).returncode == 0
     append(project / "vivado/implementation.tcl", "# again\n")
     vendor.set(hang="impl_1")
-    with pytest.raises(CheckFailed, match=r"Implementation was stopped at the time limit of 0\.04 "):
+    with pytest.raises(
+        CheckFailed, match=r"Implementation was stopped at the time limit of 0\.04 "
+    ):
         codesign.build(project, time_limit_min=0.04)
     assert vendor.survivors() == []
 
@@ -239,11 +241,13 @@ def test_the_store_of_a_checkout_is_its_bitstreams_folder(monkeypatch, request):
 
 @pytest.mark.parametrize("backend", ["hls", "rtl"])
 def test_make_in_an_awkward_path_then_collect_elsewhere(tmp_path, vendor, backend):
-    built = hardware_project(tmp_path / "it's my \"$HOME\" [x] {é}; `id`", clock_mhz=142.86)
+    built = hardware_project(tmp_path / 'it\'s my "$HOME" [x] {é}; `id`', clock_mhz=142.86)
     assert make(built, f"BACKEND={backend}").returncode == 0
     by_make = read(built / "overlay/overlay.json")
 
-    copy = shutil.copytree(built, tmp_path / "copy $x", ignore=shutil.ignore_patterns("work", "overlay"))
+    copy = shutil.copytree(
+        built, tmp_path / "copy $x", ignore=shutil.ignore_patterns("work", "overlay")
+    )
     vendor.uninstall()
     assert codesign.build(copy, backend=backend, collect=True)["resources"]["dsp"] == 42
     assert read(copy / "overlay/overlay.json") == by_make

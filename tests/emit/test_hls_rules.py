@@ -1,6 +1,7 @@
 """The emitted HLS keeps each rule of Vitis HLS, and each rule catches a kernel that breaks it."""
 
 import re
+from functools import cache
 from pathlib import PurePath
 
 import pytest
@@ -98,6 +99,7 @@ MUTATIONS = [
 # fmt: on
 
 
+@cache
 def emitted(design):
     """The text that Vitis HLS synthesises, the board, and the driver's register map."""
     board, m, n, k, fields = DESIGNS[design]

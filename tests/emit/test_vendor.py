@@ -1,6 +1,7 @@
 """The project's Makefile and Tcl, run in a real tclsh with the vendor's commands recorded."""
 
 import json
+import random
 import re
 import shutil
 import subprocess
@@ -10,6 +11,7 @@ from fnmatch import fnmatch
 import pytest
 
 from codesign.hardware import isa
+from codesign.hardware.accelerator import KEEP_LATENCY_CYCLES
 from codesign.hardware.board import load_board
 from codesign.hardware.clock import fabric_clock_mhz
 from codesign.toolchain.reports.handoff import read_handoff
@@ -71,7 +73,8 @@ def settings(calls, cell):
 
 def check_block_design(calls, ps, masters):
     """Follows each AXI port of the accelerator through the recorded design."""
-    cells = {w[-1]: after(w, "-vlnv").split(":")[2] for w in arguments(calls, "create_bd_cell")}
+    made = [words for words in arguments(calls, "create_bd_cell") if "-vlnv" in words]
+    cells = {words[-1]: after(words, "-vlnv").split(":")[2] for words in made}
     assert (cells["ps"], cells["reset"]) == (ps.ip, "proc_sys_reset")
     wires, buses = arguments(calls, "connect_bd_net"), arguments(calls, "connect_bd_intf_net")
     driver, slave_of = {sink: source for source, sink in wires}, dict(buses)
@@ -97,7 +100,10 @@ def check_block_design(calls, ps, masters):
     assert through_link(f"ps/{port}") == "accelerator_0/s_axi_control"
     assert driver[f"ps/{port_clock}"] == clock
     (control,) = (words for words in mappings if "s_axi_control" in words[-1])
-    assert (after(control, "-offset"), after(control, "-target_address_space")) == (address, "ps/Data")
+    assert (after(control, "-offset"), after(control, "-target_address_space")) == (
+        address,
+        "ps/Data",
+    )
 
     switches, hp_of = {switch}, {}
     for master in masters:
@@ -130,7 +136,9 @@ def test_every_port_is_connected_clocked_reset_and_mapped(
     calls = vendor.take_calls()
 
     ps = Zynq7000 if part.startswith("xc7") else ZynqUltraScale
-    masters = [f"m_axi_gmem_{name}" for name in ["code", "data", *map("weights{}".format, range(ports))]]
+    masters = [
+        f"m_axi_gmem_{name}" for name in ["code", "data", *map("weights{}".format, range(ports))]
+    ]
     hp_ports = list(check_block_design(calls, ps, masters).values())
     assert hp_ports[:2] == [0, 0]
     assert len(set(hp_ports)) == 1 + ports
@@ -154,6 +162,63 @@ def test_every_port_is_connected_clocked_reset_and_mapped(
     else:
         clocked = {after(w, "-busif") for w in arguments(calls, "ipx::associate_bus_interfaces")}
         assert clocked == {"s_axi_control", *masters}
+
+
+@pytest.mark.parametrize("backend", ["hls", "rtl"])
+def test_only_the_hls_kernel_gets_a_keep_ram_and_every_pin_of_it_is_joined(
+    tmp_path, vendor, backend
+):
+    project = hardware_project(tmp_path, keep_depth=300)
+    done = make(project, f"BACKEND={backend}")
+    assert done.returncode == 0, done.stderr
+    calls = vendor.take_calls()
+    check_block_design(
+        calls, Zynq7000, ["m_axi_gmem_code", "m_axi_gmem_data", "m_axi_gmem_weights0"]
+    )
+    ports = re.findall(r"(in|out)put .* (\w+),?\n", (project / "vivado/keep_ram.v").read_text())
+    other_end = {name: f"accelerator_0/keep_{name}" for _, name in ports} | {"clk": "ps/FCLK_CLK0"}
+    expected = [
+        [other_end[name], f"keep/{name}"][:: 1 if way == "in" else -1] for way, name in ports
+    ]
+    wires = [wire for wire in arguments(calls, "connect_bd_net") if "keep" in str(wire)]
+    assert len(expected) == 8
+    assert wires == (expected if backend == "hls" else [])
+
+
+KEEP_BENCH = """
+module bench;
+    reg clk = 0, write_ce0, write_we0, read_ce0;
+    reg [8:0] write_address0, read_address0;
+    reg [31:0] write_d0;
+    wire [31:0] read_q0;
+    keep_ram ram(.*);
+    initial
+        while ($fscanf(32'h8000_0000, "%d %d %d %d %d %d", write_ce0, write_we0, write_address0,
+                       write_d0, read_ce0, read_address0) == 6) begin
+            #1 $display("%0d", read_q0);
+            clk = 1;
+            #1 clk = 0;
+        end
+endmodule
+"""
+
+
+def test_the_keep_ram_has_the_kernel_s_latency_and_stalls_with_it(tmp_path, need):
+    project, rng = hardware_project(tmp_path, keep_depth=300), random.Random(0)
+    (project / "bench.sv").write_text(KEEP_BENCH)
+    build = [need("iverilog"), "-g2012", "-o", "bench", "bench.sv", "vivado/keep_ram.v"]
+    subprocess.run(build, cwd=project, check=True)
+    words = [rng.getrandbits(32) for _ in range(300)]
+    writes = [(1, 1, address, word, 0, 0) for address, word in enumerate(words)]
+    writes += [(0, 1, 5, 0, 0, 0), (1, 0, 5, 0, 0, 0)]  # neither of these writes
+    reads = [(0, 0, 0, 0, rng.getrandbits(1), rng.choice([5, rng.randrange(300)])) for _ in words]
+    cycles = "".join(" ".join(map(str, cycle)) + "\n" for cycle in writes + reads)
+    shown = subprocess.check_output([need("vvp"), "bench"], cwd=project, input=cycles, text=True)
+    seen = zip(reads, shown.split()[len(writes) :], strict=True)
+    asked, given = zip(
+        *((str(words[read[5]]), word) for read, word in seen if read[4]), strict=True
+    )
+    assert given[KEEP_LATENCY_CYCLES:] == asked[:-KEEP_LATENCY_CYCLES]
 
 
 def test_the_design_check_misses_no_wire(tmp_path, vendor):
@@ -193,6 +258,12 @@ def test_a_board_file_stays_text(tmp_path, vendor):
     board = replace(load_board("pynq-z2"), name="it's $(my) `board`", part=part)
     assert make(hardware_project(tmp_path, board)).returncode == 0
     assert ["set_part", part] in vendor.take_calls()
+
+
+def test_a_slip_in_an_edited_script_is_quoted(tmp_path, vendor):
+    project = hardware_project(tmp_path)
+    (project / "vivado/package_rtl.tcl").write_text("puts starting\ncreate_porject x\n")
+    assert 'invalid command name "create_porject"' in make(project, "BACKEND=rtl").stderr
 
 
 def test_missing_board_files_say_what_to_do(tmp_path, vendor):

@@ -54,7 +54,9 @@ class Block:
     @property
     def parameters(self):
         """Each parameter's declaration, by its name."""
-        declarations = split_commas(self.header[self.header.index("(") + 1 : self.header.rindex(")")])
+        declarations = split_commas(
+            self.header[self.header.index("(") + 1 : self.header.rindex(")")]
+        )
         return {re.search(r"(\w+)\)?(\[.*\])*$", text)[1]: text for text in declarations}
 
     def declaration(self, name):

@@ -121,9 +121,12 @@ class Kernel:
         path = rf"(?<![\w.]){name}\b((?:{_INDEX}|\.\w+(?=\[))*)"
         for block, text in function.all_statements():
             for found in re.findall(path, text):
-                steps = re.findall(_INDEX, found)
-                varying = _unrolled_names(block)
-                axes |= {i for i, s in enumerate(steps, 1) if varying & set(re.findall(r"\w+", s))}
+                indices = [step[1:-1] for step in re.findall(_INDEX, found)]
+                sources = _unrolled_counters(block)
+                for axis, index in enumerate(indices, 1):
+                    # A counter that picks the bank on another axis leaves one place in each bank.
+                    if _counters_in(index, sources) - (set(indices) - {index}):
+                        axes.add(axis)
         for _, callee, parameter, argument in self.passed_to(function, name):
             taken = len(re.findall(_INDEX, argument))
             axes |= {taken + axis for axis in self.unrolled_axes(callee, parameter)}
@@ -134,17 +137,20 @@ def _declared(text):
     return re.fullmatch(rf"(?!return|else)[\w:]+(?:<.*>)? (\w+)(?:{_INDEX})*", text)
 
 
-def _unrolled_names(block):
-    """The counters of the unrolled loops round a block, and what is worked out from them."""
-    names = set()
+def _unrolled_counters(block):
+    """For each name in a block, the counters of unrolled loops that it is worked out from."""
+    sources = {}
     for outer in reversed(block.enclosing()):
         if outer.own_pragmas("unroll"):
-            names.add(outer.counter)
+            sources[outer.counter] = {outer.counter}
         for text in outer.statements:
-            made = re.fullmatch(r"const [\w<>]+ (\w+) = (.*)", text)
-            if made and names & set(re.findall(r"\w+", made[2])):
-                names.add(made[1])
-    return names
+            if made := re.fullmatch(r"const [\w<>]+ (\w+) = (.*)", text):
+                sources[made[1]] = _counters_in(made[2], sources)
+    return sources
+
+
+def _counters_in(expression, sources):
+    return set().union(*(sources.get(name, ()) for name in re.findall(r"\w+", expression)))
 
 
 def rule(check):
@@ -348,7 +354,9 @@ def memory_is_reached_in_bursts(kernel):
                 yield f"{text!r} does not walk consecutive words for a known count"
             elif any(re.search(r"\b(break|return)\b", s) for _, s in block.all_statements()):
                 yield f"{block.header!r} may end early"
-            elif len(re.findall(re.escape(re.search(r"\w+(?=\[)", text)[0]) + r"\[", str(block))) > 1:
+            elif (
+                len(re.findall(re.escape(re.search(r"\w+(?=\[)", text)[0]) + r"\[", str(block))) > 1
+            ):
                 yield f"{block.header!r} reaches {port} twice"
 
 
@@ -370,7 +378,9 @@ def arrays_are_partitioned_as_wide_as_they_are_read(kernel):
     """A RAM has two ports, so each axis that an unrolled loop spans needs its own banks."""
     for function in kernel.functions.values():
         names = {m[1] for _, s in function.all_statements() if (m := _declared(s.split(" =")[0]))}
-        names |= {m for _, s in function.all_statements() for m in re.findall(r"^const .*? (\w+)\[", s)}
+        names |= {
+            m for _, s in function.all_statements() for m in re.findall(r"^const [^=]*? (\w+)\[", s)
+        }
         for name in names:
             if "stream" in function.declaration(name).split()[0].lower():
                 continue
@@ -420,7 +430,9 @@ def registers_are_where_the_driver_expects(kernel):
 
 @rule
 def no_argument_is_an_hdl_keyword(kernel):
-    yield from (f"{name} would become {name}_r" for name in _HDL_KEYWORDS & {*kernel.top.parameters})
+    yield from (
+        f"{name} would become {name}_r" for name in _HDL_KEYWORDS & {*kernel.top.parameters}
+    )
 
 
 @rule

@@ -94,7 +94,9 @@ def _from_xml(path: Path) -> Csynth:
         target_ns=target_ns,
         estimated_ns=estimated_ns,
         loops=tuple(
-            loop for name, module in (modules or {top: root}).items() for loop in _loops(name, module)
+            loop
+            for name, module in (modules or {top: root}).items()
+            for loop in _loops(name, module)
         ),
     )
 

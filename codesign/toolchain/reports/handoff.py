@@ -34,7 +34,11 @@ def read_handoff(path: Path, instance: str | None = None) -> Handoff:
         modules = [
             module
             for module in root.iterfind("MODULES/MODULE")
-            if (module.get("INSTANCE") == instance if instance else ":hls:" in module.get("VLNV", ""))
+            if (
+                module.get("INSTANCE") == instance
+                if instance
+                else ":hls:" in module.get("VLNV", "")
+            )
         ]
         if not modules:
             raise ValueError(f"it has no {instance or 'HLS IP'}")
