@@ -119,12 +119,17 @@ def check_overlay(project: Path, manifest: Mapping[str, Any]) -> dict[str, Any]:
     overlay, remedy = project / "overlay", "run `codesign build` on this project"
     if not (overlay / "overlay.json").is_file():
         raise NoBoard(f"There is no bitstream in {overlay}; {remedy} first.")
-    keys = ("build_id", "backend", "clock_mhz", "sha256")
+    keys = ("build_id", "board", "backend", "clock_mhz", "sha256")
     record = read_record(overlay / "overlay.json", keys, remedy)
     if record["build_id"] != manifest["build_id"]:
         raise CheckFailed(
             f"Wrong bitstream: {overlay} was built with the id {record['build_id']:#010x}, but the "
             f"program was compiled for {manifest['build_id']:#010x}; {remedy}."
+        )
+    if record["board"] != manifest["board"]:
+        raise CheckFailed(
+            f"Wrong bitstream: {overlay} was built for {record['board']}, but the project is now "
+            f"for {manifest['board']}; {remedy}."
         )
     for name in (BITSTREAM, HANDOFF):
         read_checked(overlay / name, record["sha256"].get(name), f"copy it again, or {remedy}")

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -43,3 +44,14 @@ def each_pynq_python(request, need):
 def pynq_python(need):
     """The oldest of them, which is the likeliest to fail and the quickest to start."""
     return need(str(_PYNQ_PYTHONS[0]))
+
+
+@pytest.fixture
+def vendor(tmp_path_factory, need, monkeypatch):
+    """Stand-ins for Vivado and Vitis HLS on the PATH."""
+    from tests.support.stand_ins import Vendor
+
+    if sys.platform != "linux":
+        pytest.skip("AMD's tools, and so the build scripts, need Linux")
+    need("make")
+    return Vendor(tmp_path_factory.mktemp("vendor"), need("tclsh"), monkeypatch)

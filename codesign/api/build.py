@@ -162,7 +162,7 @@ def _deliver(
     _record(project, summary)
     check_timing(results, platform.board)
     check_handoff(results, platform)
-    write_overlay(results, platform.build_id, project / "overlay")
+    write_overlay(results, platform, project / "overlay")
     if not from_store:
         notes = notes + _store(platform, results)
     return summary | {

@@ -1,6 +1,8 @@
 """The files of a project that drive Vitis HLS and Vivado, with its Makefile and README."""
 
+import json
 import re
+import shlex
 
 from codesign.emit.render import render_folder
 from codesign.hardware import clock, isa
@@ -17,6 +19,7 @@ def vendor_files(platform: Platform) -> dict[str, str]:
     """The text of each file, by its path in a project."""
     variables = {
         "tcl": _tcl_word,
+        "board_json": shlex.quote(json.dumps(platform.board.name)),
         "clock": clock,
         "clock_mhz": clock.fabric_clock_mhz(platform.board, platform.clock_mhz),
         "hp_ports": _hp_ports(platform),

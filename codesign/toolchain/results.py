@@ -120,14 +120,15 @@ def check_handoff(results: Results, platform: Platform) -> None:
             )
 
 
-def write_overlay(results: Results, build_id: int, folder: Path) -> None:
+def write_overlay(results: Results, platform: Platform, folder: Path) -> None:
     """overlay.json goes last, and its digests show up a copy that was cut short."""
     digests = {name: file_digest(results.folder / name) for name in OVERLAY_FILES}
     for name in OVERLAY_FILES:
         write_file(folder / name, (results.folder / name).read_bytes())
     record = {
         "format": OVERLAY_FORMAT,
-        "build_id": build_id,
+        "build_id": platform.build_id,
+        "board": platform.board.name,
         "backend": results.backend,
         "clock_mhz": results.clock_mhz,
         "sha256": digests,

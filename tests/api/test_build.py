@@ -14,7 +14,7 @@ import codesign
 from codesign import BadInput, CheckFailed, MissingTool
 from codesign.hosts.board import check_overlay
 from codesign.toolchain.store import store_folder
-from tests.support.stand_ins import hardware_project, make, vendor  # noqa: F401
+from tests.support.stand_ins import hardware_project, make
 
 HLS_STAGES = ["csim", "csynth", "block_design", "synthesis", "implementation"]
 COMMAND = [sys.executable, "-m", "codesign", "build"]

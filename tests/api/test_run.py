@@ -61,7 +61,8 @@ def test_classes_are_ranked_and_random_weights_are_owned_up_to(project, manifest
 
 
 def test_a_wrong_answer_is_printed_and_exits_1(project, manifest, source):
-    edit_manifest(project, phases=manifest["phases"] - 1)
+    (start,) = manifest["starts"]
+    edit_manifest(project, starts=[start | {"phases": start["phases"] - 1}])
     done = run_command(project, "--input", source, "--json")
     assert (done.returncode, json.loads(done.stdout)["matches_reference"]) == (1, False)
     assert "differ from the integer reference" in done.stderr

@@ -15,7 +15,7 @@ from codesign.hardware.accelerator import KEEP_LATENCY_CYCLES
 from codesign.hardware.board import load_board
 from codesign.hardware.clock import fabric_clock_mhz
 from codesign.toolchain.reports.handoff import read_handoff
-from tests.support.stand_ins import hardware_project, make, vendor  # noqa: F401
+from tests.support.stand_ins import hardware_project, make
 
 # The board, its part, its board files, its PLL, and the weight ports to try.
 BOARDS = [
@@ -258,6 +258,7 @@ def test_a_board_file_stays_text(tmp_path, vendor):
     board = replace(load_board("pynq-z2"), name="it's $(my) `board`", part=part)
     assert make(hardware_project(tmp_path, board)).returncode == 0
     assert ["set_part", part] in vendor.take_calls()
+    assert json.loads((tmp_path / "overlay/overlay.json").read_text())["board"] == board.name
 
 
 def test_a_slip_in_an_edited_script_is_quoted(tmp_path, vendor):

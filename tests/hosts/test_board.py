@@ -9,7 +9,6 @@ import pytest
 from tests.support.projects import tiny_project
 
 from tests.support.boards import (
-    PYNQ_PYTHONS,
     edit_file,
     edit_manifest,
     grafted_handoff,
@@ -19,18 +18,6 @@ from tests.support.boards import (
     read_npz,
     write_overlay,
 )
-
-NO_PYNQ = ".tools/pynq-3.1/bin/python"
-
-
-@pytest.fixture(params=PYNQ_PYTHONS or [NO_PYNQ], ids=lambda path: str(path).split("/")[-3])
-def each_python(request, need):
-    return need(str(request.param))
-
-
-@pytest.fixture
-def python(need):
-    return need(str(PYNQ_PYTHONS[0] if PYNQ_PYTHONS else NO_PYNQ))
 
 
 @pytest.fixture
@@ -51,22 +38,24 @@ def run_py(python, board, *options, source="x.npz"):
     return result
 
 
-def test_resnet_classifies_a_photograph(each_python, resnet_project, copy_of, cat):
+def test_resnet_classifies_a_photograph(each_pynq_python, resnet_project, copy_of, cat):
     project = copy_of(resnet_project)
-    result = run_py(each_python, make_board(project), source=cat)
+    result = run_py(each_pynq_python, make_board(project), source=cat)
     assert result["top"][0]["index"] == 285
     assert (result["basis"], result["clock_mhz"]) == ("measured", 100)
 
 
-def test_the_environment_holds_no_more_than_a_board(each_python):
+def test_the_environment_holds_no_more_than_a_board(each_pynq_python):
     find = "import importlib.util as u; print([u.find_spec(n) for n in ('codesign', 'tvm')])"
-    assert subprocess.check_output([each_python, "-I", "-c", find], text=True) == "[None, None]\n"
+    assert (
+        subprocess.check_output([each_pynq_python, "-I", "-c", find], text=True) == "[None, None]\n"
+    )
 
 
-def test_ultrascale_with_a_clock_that_pynq_would_round_up(each_python, project, expected):
+def test_ultrascale_with_a_clock_that_pynq_would_round_up(each_pynq_python, project, expected):
     # From 1500 MHz, the nearest rate to 205 is 214.3.
     board = make_board(project, family="xcup", clock_mhz=205)
-    result = run_py(each_python, board, "--output", "y.npz", "--repeat", 3)
+    result = run_py(each_pynq_python, board, "--output", "y.npz", "--repeat", 3)
     np.testing.assert_equal(read_npz(project / "y.npz"), expected)
     assert result["clock_mhz"] == pytest.approx(187.5, rel=1e-3)
     assert result["latency_ms"] == sorted(result["latencies_ms"])[1]
@@ -80,39 +69,41 @@ def test_ultrascale_with_a_clock_that_pynq_would_round_up(each_python, project, 
     ],
 )
 def test_a_handoff_that_vivado_wrote(
-    each_python, project, expected, shared, name, instance, family, clock_mhz
+    each_pynq_python, project, expected, shared, name, instance, family, clock_mhz
 ):
     board = make_board(project, family=family, backend="rtl")
     text = (shared / f"vendor_reports/vivado2023.2_{name}.hwh").read_text(encoding="utf-8-sig")
     registers = json.loads((project / "manifest.json").read_text())["registers"]
     write_overlay(project, grafted_handoff(text, instance, registers), clock_mhz=100)
-    assert run_py(each_python, board, "--output", "y.npz")["clock_mhz"] == clock_mhz
+    assert run_py(each_pynq_python, board, "--output", "y.npz")["clock_mhz"] == clock_mhz
     np.testing.assert_equal(read_npz(project / "y.npz"), expected)
 
 
-def test_verilog_whose_handoff_lists_no_registers(python, project, expected):
+def test_verilog_whose_handoff_lists_no_registers(pynq_python, project, expected):
     result = run_py(
-        python, make_board(project, backend="rtl", clock_mhz=99.999001), "--output", "y.npz"
+        pynq_python, make_board(project, backend="rtl", clock_mhz=99.999001), "--output", "y.npz"
     )
     np.testing.assert_equal(read_npz(project / "y.npz"), expected)
     assert result["clock_mhz"] == 100
 
 
-def test_a_folder_of_inputs(python, project):
+def test_a_folder_of_inputs(pynq_python, project):
     names = ["a 'first'.npz", "b $second.npz", "c.npz"]
     expected = [
         random_input(project, project / "in" / name, seed) for seed, name in enumerate(names)
     ]
     (project / "in/notes.txt").write_text("not an input")
-    done = on_board(python, make_board(project), "host/run.py", "--input", "in", "--output", "out")
+    done = on_board(
+        pynq_python, make_board(project), "host/run.py", "--input", "in", "--output", "out"
+    )
     assert [line.split(": ")[0] for line in done.stdout.splitlines()[:3]] == names
     assert "inputs a second, measured" in done.stdout
     np.testing.assert_equal([read_npz(project / "out" / f"{name}.npz") for name in names], expected)
 
 
-def test_the_notebook(python, project):
+def test_the_notebook(pynq_python, project):
     expected = random_input(project, project / "inputs/x.npz")
-    done = on_board(python, make_board(project), "host/notebook.ipynb")
+    done = on_board(pynq_python, make_board(project), "host/notebook.ipynb")
     assert done.returncode == 0, done.stderr
     for name, array in expected.items():
         assert f"{name} {array.dtype} {array.shape}" in done.stdout
@@ -120,9 +111,9 @@ def test_the_notebook(python, project):
 
 
 @pytest.mark.parametrize("call", ["flush", "invalidate"])
-def test_it_fails_without_its_cache_maintenance(python, project, expected, call):
+def test_it_fails_without_its_cache_maintenance(pynq_python, project, expected, call):
     edit_file(project / "host/board.py", f"self.data[start:end].{call}()", "pass")
-    result = run_py(python, make_board(project))
+    result = run_py(pynq_python, make_board(project))
     assert result["error"].startswith("The self-test failed")
 
 
@@ -141,19 +132,19 @@ def corrupt(path):
         ({"fault": "hang"}, 1, "Registers: ap_start=1, ap_done=0, ap_idle=0, CTRL=0x1"),
     ],
 )
-def test_a_troubled_board(python, project, expected, conditions, status, message):
-    result = run_py(python, make_board(project, **conditions))
+def test_a_troubled_board(pynq_python, project, expected, conditions, status, message):
+    result = run_py(pynq_python, make_board(project, **conditions))
     assert message in result["error"]
     assert result["exit_status"] == status
 
 
-def test_memory_lent_to_the_page_cache_is_no_obstacle(python, project, expected):
-    assert "error" not in run_py(python, make_board(project, free_kib=0))
+def test_memory_lent_to_the_page_cache_is_no_obstacle(pynq_python, project, expected):
+    assert "error" not in run_py(pynq_python, make_board(project, free_kib=0))
 
 
-def test_a_bitstream_of_other_hardware_with_the_right_papers(python, project, expected):
+def test_a_bitstream_of_other_hardware_with_the_right_papers(pynq_python, project, expected):
     edit_manifest(project, build_id=0x1234)
-    message = run_py(python, make_board(project))["error"]
+    message = run_py(pynq_python, make_board(project))["error"]
     assert message.startswith("Wrong bitstream: the hardware's build id is")
     assert "compiled for 0x00001234" in message
 
@@ -174,6 +165,7 @@ def without_pynq(project, *options):
         (lambda at: corrupt(at / "overlay/accelerator.bit"), 1, "accelerator.bit is corrupt"),
         (lambda at: corrupt(at / "overlay/accelerator.hwh"), 1, "accelerator.hwh is corrupt"),
         (lambda at: edit_manifest(at, build_id=7), 1, "overlay was built with the id"),
+        (lambda at: edit_manifest(at, board="kv260"), 1, "the project is now for kv260"),
         (lambda at: edit_manifest(at, registers={"new": 8}), 1, "has no register 'new'"),
         (lambda at: edit_manifest(at, format=2), 2, "has format 2"),
         (lambda at: (at / "manifest.json").write_text("{"), 2, "manifest.json is damaged"),

@@ -14,7 +14,6 @@ import codesign
 from codesign.simulate.csim import build_library
 
 DEVICE = Path(__file__).with_name("pynq_device.py")
-PYNQ_PYTHONS = sorted(Path(__file__).parents[2].glob(".tools/pynq-*/bin/python"))
 BASE_ADDRESS = {"xc7": 0x4000_0000, "xcup": 0xA000_0000}
 
 
@@ -95,9 +94,10 @@ def write_overlay(project, handoff, clock_mhz, backend="hls"):
     files = {"accelerator.bit": b"no real bitstream", "accelerator.hwh": handoff.encode()}
     for name, data in files.items():
         (folder / name).write_bytes(data)
+    manifest = json.loads((project / "manifest.json").read_text())
     record = {
         "format": 1,
-        "build_id": json.loads((project / "manifest.json").read_text())["build_id"],
+        **{key: manifest[key] for key in ("build_id", "board")},
         "backend": backend,
         "clock_mhz": clock_mhz,
         "sha256": {name: hashlib.sha256(data).hexdigest() for name, data in files.items()},

@@ -1,4 +1,4 @@
-"""Just enough of a C++ parser to check HLS rules: functions, their blocks, statements and pragmas."""
+"""Just enough of a C++ parser to check HLS rules: functions, blocks, statements and pragmas."""
 
 import re
 from dataclasses import dataclass, field

@@ -77,7 +77,7 @@ class SimulatedDevice(Device):
             raise RuntimeError("Allocate failed: 4294967295")
         buffer = PynqBuffer(shape, dtype, device=self, device_address=DRAM_ADDRESS, coherent=False)
         buffer[...] = 0xA5  # nothing may count on fresh memory being clear
-        self.dram = np.zeros(buffer.nbytes, np.uint8)
+        self.dram = np.full(buffer.nbytes, 0x5A, np.uint8)
         self.handle = self.kernel.sim_open(self.dram.ctypes.data, DRAM_ADDRESS, self.dram.size)
         return buffer
 

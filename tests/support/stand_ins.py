@@ -4,10 +4,7 @@ import json
 import os
 import shlex
 import subprocess
-import sys
 from pathlib import Path
-
-import pytest
 
 from codesign.emit.render import render_folder
 from codesign.emit.vendor import vendor_files
@@ -83,14 +80,6 @@ class Vendor:
         pids = Path(f"{self.log}.pids").read_text().split()
         states = subprocess.run(["ps", "-o", "stat=", "-p", ",".join(pids)], capture_output=True)
         return [state for state in states.stdout.split() if not state.startswith(b"Z")]
-
-
-@pytest.fixture
-def vendor(tmp_path_factory, need, monkeypatch):
-    if sys.platform != "linux":
-        pytest.skip("AMD's tools, and so the build scripts, need Linux")
-    need("make")
-    return Vendor(tmp_path_factory.mktemp("vendor"), need("tclsh"), monkeypatch)
 
 
 def make(project, *arguments):

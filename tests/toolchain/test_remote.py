@@ -14,7 +14,6 @@ from tests.support.projects import tiny_project
 
 from tests.support.boards import (
     DEVICE,
-    PYNQ_PYTHONS,
     edit_manifest,
     make_board,
     random_input,
@@ -35,10 +34,9 @@ def server(need, tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, server, need):
+def project(tmp_path, server, pynq_python):
     project = tiny_project(tmp_path / AWKWARD)
-    python = need(str(PYNQ_PYTHONS[0] if PYNQ_PYTHONS else ".tools/pynq-3.1/bin/python"))
-    server.install_python(python, "-I", DEVICE, make_board(project))
+    server.install_python(pynq_python, "-I", DEVICE, make_board(project))
     yield project
     assert server.left_in_home() == []
 

@@ -1,4 +1,4 @@
-"""The readers against reports from real runs of AMD's tools, and the figures published with them."""
+"""The readers against reports from runs of AMD's tools, and the figures published with them."""
 
 import pytest
 
@@ -49,7 +49,8 @@ UTILISATION = {  # LUT, FF, BRAM36 and DSP
         ("xc7a100tcsg324-1", [(4289, 63400), (4567, 126800), (96, 135), (133, 240)]),
 }
 TIMING = {
-    "vivado2019.2_artix7_timing_fail.rpt": (-3.463, -4.14, 10, 2371, 0.097, 0, 1.37, "clk", 5, False),
+    "vivado2019.2_artix7_timing_fail.rpt":
+        (-3.463, -4.14, 10, 2371, 0.097, 0, 1.37, "clk", 5, False),
     "vivado2020.2_zu3eg_timing_met.rpt": (7.37, 0, 0, 562, 0.053, 0, 4.427, "clk", 10, True),
 }
 HANDOFF = {
@@ -59,9 +60,11 @@ HANDOFF = {
         {"img_inp_1": 16, "img_inp_2": 20, "img_out1_1": 28, "img_out1_2": 32, "img_out2_1": 40,
          "img_out2_2": 44, "rows": 52, "cols": 60}),
     "vivado2023.2_kv260_mmult.hwh": (
-        ("xck26", "xilinx.com:kv260_som:part0:1.4", "mmult_hw_0", "s_axi_CTRL", 0xA0000000, 99999001),
+        ("xck26", "xilinx.com:kv260_som:part0:1.4", "mmult_hw_0", "s_axi_CTRL", 0xA0000000,
+         99999001),
         {"m_axi_gmem": (32, "S_AXI_HP0_FPD")},
-        {"in1_1": 16, "in1_2": 20, "in2_1": 28, "in2_2": 32, "out_r_1": 40, "out_r_2": 44, "dim": 52}),
+        {"in1_1": 16, "in1_2": 20, "in2_1": 28, "in2_2": 32, "out_r_1": 40, "out_r_2": 44,
+         "dim": 52}),
     "vivado2019.2_ultra96_bnn.hwh": (
         ("xczu3eg", None, "BlackBoxJam_0", "s_axi_control", 0xA0000000, 299999695),
         {"m_axi_hostmem": (64, "S_AXI_HP0_FPD")},
