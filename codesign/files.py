@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -112,6 +112,26 @@ def write_file(path: Path, content: str | bytes) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise BadInput(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Writes all of `files`, by path within `folder`, or none. The last is the last to appear."""
+    if not folder.exists():
+        with staged_folder(folder) as draft:
+            for name, content in files.items():
+                (draft / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / name).write_bytes(content)
+        return
+    try:
+        # A full disk strikes while the drafts are written, before anything is replaced.
+        with tempfile.TemporaryDirectory(prefix=".draft.", dir=folder) as drafts:
+            for number, content in enumerate(files.values()):
+                Path(drafts, str(number)).write_bytes(content)
+            for number, name in enumerate(files):
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                Path(drafts, str(number)).replace(folder / name)
+    except OSError as error:
+        raise BadInput(f"Cannot write {folder}: {error.strerror}.") from None
 
 
 def check_replaceable(folder: Path, marker: str, kind: str) -> None:

@@ -35,7 +35,9 @@ def pack_weights(layout: Mapping[str, Any], weights: NDArray[np.int8]) -> NDArra
     # Each tile is whole in memory, one port's stripe of all its words after another's.
     stripe_starts = np.cumsum(layout["stripe_bytes"])[:-1]
     tiles = np.split(words, layout["tile_starts"][1:])
-    return np.concatenate([part.ravel() for tile in tiles for part in np.hsplit(tile, stripe_starts)])
+    return np.concatenate(
+        [part.ravel() for tile in tiles for part in np.hsplit(tile, stripe_starts)]
+    )
 
 
 def _folded(weights: NDArray[np.int8], window_rows: int, window_columns: int) -> NDArray[np.int8]:

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import codesign
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -55,3 +57,18 @@ def vendor(tmp_path_factory, need, monkeypatch):
         pytest.skip("AMD's tools, and so the build scripts, need Linux")
     need("make")
     return Vendor(tmp_path_factory.mktemp("vendor"), need("tclsh"), monkeypatch)
+
+
+@pytest.fixture(scope="session")
+def resnet_project(tmp_path_factory):
+    """ResNet-18 with its real weights, on a fast pynq-z2 design. Copy it before changing it."""
+    folder = tmp_path_factory.mktemp("resnet")
+    (folder / "accelerator.yaml").write_text(
+        "{m: 3, n: 16, k: 8, input_depth: 2048, weight_depth: 768, residual_depth: 1024, "
+        "bus_bits: 64, epilogue_lanes: 4, packed: true, keep_depth: 8192}"
+    )
+    try:
+        codesign.generate(workload="resnet", accelerator=folder / "accelerator.yaml", out=folder / "project")
+    except codesign.MissingTool as error:
+        missing(str(error))
+    return folder / "project"

@@ -10,6 +10,12 @@ from codesign.cli.common import err
 from codesign.errors import CodesignError
 
 COMMANDS = (
+    "inspect",
+    "match",
+    "explore",
+    "schedule",
+    "generate",
+    "compile",
     "run",
     "evaluate",
     "build",

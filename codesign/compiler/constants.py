@@ -93,7 +93,12 @@ def _weight_sums(layer: Layer, nest: Nest) -> NDArray[np.int64] | int:
     if weights is None:
         return nest.weight_taps
     role, indices = roles(layer.operator), layer.operator.operands[1].indices
-    own = [axis for x in (role.group, role.output) for axis, at in enumerate(indices) if at.loops == (x,)]
+    own = [
+        axis
+        for x in (role.group, role.output)
+        for axis, at in enumerate(indices)
+        if at.loops == (x,)
+    ]
     by_channel = np.moveaxis(weights, own, range(len(own)))
     sums: NDArray[np.int64] = by_channel.reshape(prod(by_channel.shape[: len(own)]), -1).sum(
         axis=1, dtype=np.int64

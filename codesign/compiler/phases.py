@@ -47,10 +47,14 @@ def _visits(design: Design, layer: int, span: Span) -> Iterator[list[Visit]]:
     queued_bytes = 0
     for here in product(*(ranges[loop] for loop in tiling.order)):
         origin = Tile(**dict(zip(tiling.order, here, strict=True)))
-        tile = Tile(*(min(n, end - at) for n, end, at in zip(tiling.tile, ends, origin, strict=True)))
+        tile = Tile(
+            *(min(n, end - at) for n, end, at in zip(tiling.tile, ends, origin, strict=True))
+        )
         blocks = tile.groups * tile.outputs // a.block_channels
         blocks *= buffers.input_plane(nest, a, tile.rows, tile.columns).pixel_blocks
-        operand_bytes = blocks * block_cycles(nest, design.platform, tile.channels) * (a.m + a.n) * a.k
+        operand_bytes = (
+            blocks * block_cycles(nest, design.platform, tile.channels) * (a.m + a.n) * a.k
+        )
         if visits and origin.channels == 0 and queued_bytes + operand_bytes > MAX_QUEUED_BYTES:
             yield visits
             visits, queued_bytes = [], 0

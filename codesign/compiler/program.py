@@ -85,13 +85,17 @@ def _pack_constants(design: Design, offset: int) -> tuple[bytes, list[_LayerCons
     for index, layer in enumerate(design.graph.layers):
         table = constants.parameters_of(layer).table
         parts = (constants.packed_weights(design, index), constants.packed_scales(design, index))
-        found.append(_LayerConstants(*map(add, parts), add(b"" if table is None else table.tobytes())))
+        found.append(
+            _LayerConstants(*map(add, parts), add(b"" if table is None else table.tobytes()))
+        )
     return bytes(packed), found
 
 
 def _operands(design: Design, phase: Phase, own: _LayerConstants, tensors_offset: int) -> Operands:
     layer, bus_bytes = design.graph.layers[phase.layer], design.platform.accelerator.bus_bytes
-    weights = tensors_offset + design.tensors.offsets[layer.weights] if layer.weights else own.weights
+    weights = (
+        tensors_offset + design.tensors.offsets[layer.weights] if layer.weights else own.weights
+    )
     is_sum = layer.operator.reduction == "sum"
 
     def place(name: str) -> Place:
@@ -118,7 +122,9 @@ def _place(design: Design, name: str, band: int, tensors_offset: int) -> Place:
     pixel_words = layout.block * (4 if tensor.dtype == "int32" else 1) // a.bus_bytes
     if slot := design.slots.get(view.tensor):
         rows, first_row = slot.rows, slot.spans[band][0]
-        address = (1 << isa.SPACE_BIT) + slot.offset // a.bus_bytes - first_row * columns * pixel_words
+        address = (
+            (1 << isa.SPACE_BIT) + slot.offset // a.bus_bytes - first_row * columns * pixel_words
+        )
     else:
         address = (tensors_offset + design.tensors.offsets[view.tensor]) // a.bus_bytes
     whole = Place(address, pixel_words, columns * pixel_words, prod((rows, columns, pixel_words)))

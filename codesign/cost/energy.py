@@ -6,7 +6,12 @@ _MJ_PER_PJ = 1e-9
 
 
 def energy_parts_mj(
-    platform: Platform, cycles: int, array_cycles: int, dram_bytes: int, luts: int, keep_bytes: int = 0
+    platform: Platform,
+    cycles: int,
+    array_cycles: int,
+    dram_bytes: int,
+    luts: int,
+    keep_bytes: int = 0,
 ) -> dict[str, float]:
     a, board = platform.accelerator, platform.board
     # Whatever crosses a port is written to a buffer or a queue once, and `keep` is a RAM itself.

@@ -89,7 +89,10 @@ def figures(nest: Nest, platform: Platform, grid: Grid) -> Figures:
     input_reads = np.where(split | (~_INPUTS_STAY & (pixels.tiles > 1)), output_tiles, 1)
     weight_reads = np.where(split | (_INPUTS_STAY & (output_tiles > 1)), pixels.tiles, 1)
     weight_words = weight_reads * buffers.weight_words(nest, a, nest.extents)
-    planes, pixel_words = nest.groups * nest.channels // nest.source_block, nest.source_block // bus_bytes
+    planes, pixel_words = (
+        nest.groups * nest.channels // nest.source_block,
+        nest.source_block // bus_bytes,
+    )
     parts = a.k // bus_bytes
     extra_words = instructions * (isa.INSTRUCTION_BYTES // bus_bytes) + scale_words
     loading = np.maximum(
@@ -112,9 +115,13 @@ def figures(nest: Nest, platform: Platform, grid: Grid) -> Figures:
 
     # Nothing overlaps the first load, or, when loads are the limit, the last tile's products.
     tile_planes = groups * channels / nest.source_block
-    first_read = tile_planes * ((not kept.source) * pixel_words * word_cycles * pixels.first_read_pixels)
+    first_read = tile_planes * (
+        (not kept.source) * pixel_words * word_cycles * pixels.first_read_pixels
+    )
     first_load = np.maximum(
-        np.maximum(tile_planes * parts * pixels.first_filled_words, tile_weight_words * a.stripes[0]),
+        np.maximum(
+            tile_planes * parts * pixels.first_filled_words, tile_weight_words * a.stripes[0]
+        ),
         first_read + tile_weight_words * (sum(a.stripes) * word_cycles),
     )
     steadily = computing + first_load

@@ -73,7 +73,9 @@ def layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
     limit = max(busy, key=busy.__getitem__)
     program = (instructions + 1) * isa.INSTRUCTION_BYTES
     tensor_bytes = (inputs, residuals, outputs)
-    inputs, residuals, outputs = (0 if kept else n for n, kept in zip(tensor_bytes, nest.kept, strict=True))
+    inputs, residuals, outputs = (
+        0 if kept else n for n, kept in zip(tensor_bytes, nest.kept, strict=True)
+    )
     block_beats = a.m * a.block_channels * nest.output_bytes // a.epilogue_lanes
     drain = min(block_beats, work.block_cycles(nest, platform, tiling.tile.channels))
     return LayerCost(

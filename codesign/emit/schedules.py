@@ -23,7 +23,9 @@ def schedule_files(design: Design) -> dict[str, str]:
     """The text of each file, by its path in a project."""
     a, layers = design.platform.accelerator, design.graph.layers
     files = render_folder("schedules", design.platform)
-    for name, layer, plan in zip(schedule_names(layers), layers, design.plans, strict=True):
+    groups = [group for group in design.groups for _ in range(group.start, group.end)]
+    for index, (name, layer) in enumerate(zip(schedule_names(layers), layers, strict=True)):
+        plan = design.plans[index]
         nest, tile = plan.placement.nest, plan.tiling.tile
         plane = buffers.input_plane(nest, a, tile.rows, tile.columns)
         files[f"schedules/{name}"] = render(
@@ -33,6 +35,8 @@ def schedule_files(design: Design) -> dict[str, str]:
             operator=layer.operator,
             placement=plan.placement,
             nest=nest,
+            fuse_with_next=index + 1 < groups[index].end,
+            bands=groups[index].bands if index + 1 == groups[index].end else 1,
             tiling=plan.tiling,
             input_share=ceil(100 * buffers.input_slots(nest, a, tile, plane) / a.input_depth),
             weight_share=ceil(100 * buffers.weight_words(nest, a, tile) / a.weight_depth),

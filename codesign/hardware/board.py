@@ -43,6 +43,11 @@ class Board:
     static_mw: NonNegativeFloat
     clocked_lut_pj: NonNegativeFloat
 
+    # NumPy on the board's ARM: a call, each element that it passes over, and float products.
+    host_call_us: NonNegativeFloat
+    host_element_ns: NonNegativeFloat
+    host_gmacs_per_s: PositiveFloat
+
     def dram_bytes_per_cycle(self, clock_mhz: float) -> float:
         return self.dram_sustained_gb_per_s * 1e3 / clock_mhz
 

@@ -124,7 +124,9 @@ def check_fits(nest: Nest, accelerator: Accelerator, tile: Tile) -> None:
         )
     if tile.groups > 1 and (tile.outputs, tile.channels) != (nest.outputs, nest.channels):
         raise InfeasibleDesign("A tile of several groups must hold all their outputs and channels.")
-    if tile.channels < nest.channels and (plane.pixel_blocks > 1 or tile.outputs > a.block_channels):
+    if tile.channels < nest.channels and (
+        plane.pixel_blocks > 1 or tile.outputs > a.block_channels
+    ):
         raise InfeasibleDesign(
             "Sums stay in registers, so a tile of only some channels must be one block: at most "
             f"{a.m} pixels of a row and {a.block_channels} outputs. Use all {nest.channels} channels, "

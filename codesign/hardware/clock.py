@@ -16,3 +16,13 @@ def fabric_clock_mhz(board: Board, asked_mhz: float) -> float:
     divisor = math.ceil(board.pll_mhz / ceiling_mhz)
     second = math.ceil(divisor / LARGEST_DIVIDER)
     return board.pll_mhz / (math.ceil(divisor / second) * second)
+
+
+def clock_warning(board: Board, asked_mhz: float) -> str | None:
+    made_mhz = fabric_clock_mhz(board, asked_mhz)
+    if made_mhz >= asked_mhz - ROUNDING_MHZ:
+        return None
+    return (
+        f"{board.name} cannot make {asked_mhz:g} MHz: times here assume it, but a build will run "
+        f"at {made_mhz:.5g} MHz."
+    )

@@ -96,7 +96,10 @@ def members(graph: Graph, block: int, end: int, bands: int) -> Iterator[Member]:
         inner = use.last_read.get(tensor, inf) < end
         spans = _spans(rows, bands, needed.get(tensor, [(0, 0)] * bands), inner)
         axis = source_axes(layer_problems[index])[0]
-        reads = [(layer.source, [source_span(axis, span) for span in spans]), (layer.residual, spans)]
+        reads = [
+            (layer.source, [source_span(axis, span) for span in spans]),
+            (layer.residual, spans),
+        ]
         for name, wanted in reads:
             if name:
                 needed[name] = list(map(_hull, needed.get(name, wanted), wanted))

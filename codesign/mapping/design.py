@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib import import_module
+from math import inf
 from typing import Any
 
 from codesign.cost.layer import Traffic
@@ -28,8 +29,8 @@ FASTEST = 0.01
 METHODS = {
     "quick": ("tiling", "best_tiling"),
     "exact": ("tiling", "exact_tiling"),
-    "lp": ("lp", "best_tiling"),
-    "milp": ("milp", "best_tiling"),
+    "lp": ("lp", "lp_tiling"),
+    "milp": ("milp", "milp_tiling"),
 }
 
 
@@ -79,7 +80,11 @@ class Design:
         return {
             "groups": [list(group) for group in self.groups if group.end - group.start > 1],
             "layers": [
-                {"window": list(placement.window), "tile": list(tiling.tile), "order": list(tiling.order)}
+                {
+                    "window": list(placement.window),
+                    "tile": list(tiling.tile),
+                    "order": list(tiling.order),
+                }
                 for placement, tiling, _ in self.plans
             ],
         }
@@ -90,13 +95,12 @@ def best_design(
     platform: Platform,
     traffic_weight: float = FASTEST,
     fusion: bool = True,
-    method: str = "quick",
+    method: str | Tiler = "quick",
 ) -> Design:
     """The best partition and tilings. A larger `traffic_weight` gives up speed for traffic."""
-    if method not in METHODS:
-        raise unknown_name("method", method, METHODS)
-    module, function = METHODS[method]
-    tiler: Tiler = getattr(import_module(f"codesign.mapping.{module}"), function)
+    if not 0 <= traffic_weight < inf:
+        raise BadInput(f"The traffic weight is {traffic_weight}, but it must be zero or more.")
+    tiler = method if callable(method) else _tiler(method)
     layer_problems = problems(graph)
 
     @cache
@@ -113,10 +117,20 @@ def best_design(
 
     groups = _with_single_layers(graph, [])
     if fusion and platform.accelerator.keep_depth and graph.layers:
-        groups = best_partition(graph, platform, traffic_weight, None if method == "quick" else price)
+        groups = best_partition(
+            graph, platform, traffic_weight, None if method == "quick" else price
+        )
     pieces, slots = _laid_out(graph, platform, groups)
     plans = tuple(plan(*job, tiler) for job in zip(layer_problems, pieces, strict=True))
     return Design(platform, graph, tuple(groups), plans, pieces, slots)
+
+
+def _tiler(method: str) -> Tiler:
+    if method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    module, function = METHODS[method]  # imported on demand, since the solvers are slow to load
+    tiler: Tiler = getattr(import_module(f"codesign.mapping.{module}"), function)
+    return tiler
 
 
 def given_design(
@@ -142,7 +156,9 @@ def restored(graph: Graph, platform: Platform, schedule: dict[str, Any]) -> Desi
     choices = []
     try:
         for problem, stored in zip(problems(graph), schedule["layers"], strict=True):
-            by_window = {option.window: option for option in placements(problem, platform.accelerator)}
+            by_window = {
+                option.window: option for option in placements(problem, platform.accelerator)
+            }
             placement = by_window[tuple(stored["window"])]
             tiling = hoisted(placement.nest, Tile(*stored["tile"]), tuple(stored["order"]))
             choices.append((placement, tiling))

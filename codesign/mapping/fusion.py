@@ -158,14 +158,18 @@ def _bounds(found: _Candidates, platform: Platform, traffic_weight: float, estim
         for problem in found.problems
     ]
     number, phases, rows, kept_source, kept_residual, kept_output = found.features
-    computing, weights, first_load, constants, source, residual, output = np.array(by_problem)[number].T
+    computing, weights, first_load, constants, source, residual, output = np.array(by_problem)[
+        number
+    ].T
     moved_bytes = phases * constants + rows * (
         (1 - kept_source) * source + (1 - kept_residual) * residual + (1 - kept_output) * output
     )
     dram = moved_bytes / platform.board.dram_bytes_per_cycle(platform.clock_mhz)
     loading = np.maximum(phases * weights, rows * (source + residual) / a.bus_bytes)
     cycles = np.maximum(np.maximum(rows * computing, loading), dram)
-    return cycles + phases * (phase_cycles(platform) + estimate * first_load) + traffic_weight * dram
+    return (
+        cycles + phases * (phase_cycles(platform) + estimate * first_load) + traffic_weight * dram
+    )
 
 
 def _rates(nest: Nest, platform: Platform) -> tuple[float, ...]:

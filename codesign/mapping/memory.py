@@ -72,7 +72,9 @@ def plan_tensors(
 
 def _uses(graph: Graph, groups: Sequence[Group]) -> Iterator[tuple[str, int, int]]:
     """Tensors, each with the first and last layer during which its memory must be left alone."""
-    inputs, outputs = ({port.name: port.tensor for port in side} for side in (graph.inputs, graph.outputs))
+    inputs, outputs = (
+        {port.name: port.tensor for port in side} for side in (graph.inputs, graph.outputs)
+    )
     first = 0
     for step in graph.steps:
         if isinstance(step, Start):

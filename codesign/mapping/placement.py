@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from codesign.errors import BadInput
 from codesign.hardware.accelerator import Accelerator
-from codesign.hardware.buffers import ceil_div, round_up
+from codesign.hardware.buffers import ceil_div
 from codesign.hardware.intrinsic import intrinsic
 from codesign.hardware.nest import Axis, Nest
 from codesign.ir.graph import Graph, Layer
@@ -74,7 +74,9 @@ class Placement:
 
 @lru_cache(maxsize=8)
 def problems(graph: Graph) -> tuple[Problem, ...]:
-    names = [name for layer in graph.layers for name in (layer.source, layer.residual, layer.output)]
+    names = [
+        name for layer in graph.layers for name in (layer.source, layer.residual, layer.output)
+    ]
     names += [port.tensor for port in (*graph.inputs, *graph.outputs)]
     uses = Counter(root(graph, name) for name in names if name)
     parts = channel_parts(graph)
@@ -156,7 +158,10 @@ def _placements(problem: Problem, kind: str, block: int, k: int) -> tuple[Placem
     if not found:
         # With one channel the matcher fills the lanes with taps, which may not be foldable.
         idle = Mapping(
-            tuple((side, tuple(sorted(wanted.get(side, ())))) for side in intrinsic(kind).operator.sizes)
+            tuple(
+                (side, tuple(sorted(wanted.get(side, ()))))
+                for side in intrinsic(kind).operator.sizes
+            )
         )
         return (_place(problem, role, idle, (1, 1), block, k),)
     return tuple(found.values())
@@ -191,7 +196,9 @@ def _simplified(axis: Axis) -> Axis:
 
 def _windows(problem: Problem, role: Roles, folded: set[str]) -> Iterator[tuple[int, int]]:
     """How many taps of each axis can join the channels: all, or one stride's (space to depth)."""
-    dense = len(problem.operator.operands) == 2 and problem.operator.sizes.get(role.group or "", 1) == 1
+    dense = (
+        len(problem.operator.operands) == 2 and problem.operator.sizes.get(role.group or "", 1) == 1
+    )
     if folded and not (problem.foldable and dense):
         return
     axes = source_axes(problem)
@@ -264,7 +271,8 @@ def _place(
 def _stored_groups(problem: Problem, role: Roles, block: int) -> int:
     """How many groups are left once small ones share blocks, each on the diagonal of its own."""
     groups, outputs, channels = (
-        problem.operator.sizes.get(loop or "", 1) for loop in (role.group, role.output, role.channel)
+        problem.operator.sizes.get(loop or "", 1)
+        for loop in (role.group, role.output, role.channel)
     )
     sides = ((problem.output_parts, outputs), (problem.source_parts, channels))
     if outputs == channels == 1 and problem.output_parts == problem.source_parts:

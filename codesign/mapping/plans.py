@@ -57,7 +57,11 @@ def _lengths(extent: int, size: int) -> tuple[int, int]:
 
 
 def _cost(
-    placement: Placement, piece: Piece, platform: Platform, tiling: Tiling, known: dict[Nest, LayerCost]
+    placement: Placement,
+    piece: Piece,
+    platform: Platform,
+    tiling: Tiling,
+    known: dict[Nest, LayerCost],
 ) -> LayerCost:
     costs = []
     for nest, count in Counter(band_nests(placement.nest, piece)).items():

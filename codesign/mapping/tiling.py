@@ -110,7 +110,9 @@ def _grid(extents: Tile, m: int, block: int, source_block: int, split: bool, eve
         return list(range(1, extent + 1)) if every and extent <= _MAX_SIZES else _even_sizes(extent)
 
     if split:
-        depths = [(1, block, count * source_block) for count in sizes(extents.channels // source_block)]
+        depths = [
+            (1, block, count * source_block) for count in sizes(extents.channels // source_block)
+        ]
         rows, columns = range(1, min(m, extents.rows) + 1), range(1, min(m, extents.columns) + 1)
         return Grid(tuple(depths), tuple(rows), tuple(columns))
     depths = [(1, count * block, extents.channels) for count in sizes(extents.outputs // block)]

@@ -11,7 +11,14 @@ from pathlib import Path
 from codesign.errors import BadInput, CheckFailed, MissingTool
 from codesign.files import cache_folder
 
-_FLAGS = ("-std=c++17", "-O3", "-shared", "-fPIC", "-fno-strict-aliasing", "-fvisibility-inlines-hidden")
+_FLAGS = (
+    "-std=c++17",
+    "-O3",
+    "-shared",
+    "-fPIC",
+    "-fno-strict-aliasing",
+    "-fvisibility-inlines-hidden",
+)
 _SOURCES = ("accelerator.cpp", "portable/control.cpp")
 
 

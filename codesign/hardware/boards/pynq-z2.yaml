@@ -25,3 +25,8 @@ sram_pj_per_byte: 2.0
 dram_pj_per_byte: 160
 static_mw: 150
 clocked_lut_pj: 0.1
+
+# Assumed for NumPy on one Cortex-A9; none was measured.
+host_call_us: 25
+host_element_ns: 12
+host_gmacs_per_s: 0.3

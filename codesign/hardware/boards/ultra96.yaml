@@ -25,3 +25,8 @@ sram_pj_per_byte: 1.0
 dram_pj_per_byte: 80
 static_mw: 250
 clocked_lut_pj: 0.05
+
+# Assumed for NumPy on one Cortex-A53; none was measured.
+host_call_us: 8
+host_element_ns: 3
+host_gmacs_per_s: 2.0

@@ -1,0 +1,132 @@
+"""From a design of a run, or from hardware already chosen, to a project."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from codesign.api.project import check_output, write_project
+from codesign.api.source import Source, Workload
+from codesign.errors import BadInput, unknown_name
+from codesign.files import validated
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import Board
+from codesign.hardware.clock import clock_warning
+from codesign.hardware.platform import Platform, load_platform
+from codesign.mapping.design import best_design, restored
+from codesign.mapping.fit import check_memory, overflows
+
+NAMED_DESIGNS = ("recommended", "fastest", "smallest")
+
+
+def generate(
+    run: str | Path | None = None,
+    *,
+    out: str | Path,
+    design: str | None = None,
+    workload: Workload | None = None,
+    accelerator: str | Path | None = None,
+    board: str | Path | None = None,
+    clock: float | None = None,
+    sizes: Mapping[str, int] | None = None,
+    layers: str | None = None,
+    keep_float: Sequence[str] = (),
+    calibration: str | Path | None = None,
+    preprocess: str | Path | None = None,
+    random_weights: bool = False,
+    method: str = "quick",
+    fusion: bool = True,
+    progress: Callable[[str], None] | None = None,
+) -> dict[str, Any]:
+    """Writes the project `out`, for a `design` of `run`, or for `workload` on `accelerator`.
+
+    `design` is an id, "recommended" (the default), "fastest" or "smallest". With a run of several
+    workloads, `workload` names one of them.
+    """
+    from codesign.search.records import design_record
+
+    out, say = Path(out), progress or (lambda _: None)
+    check_output(out)
+    schedule = origin = None
+    if run is not None:
+        fixed = {"accelerator": accelerator, "board": board, "clock": clock, "size": sizes}
+        fixed |= {"layers": layers, "keep-float": keep_float, "no-fusion": not fusion}
+        for option in (option for option, value in fixed.items() if value):
+            raise BadInput(f"A run has settled --{option}; leave it out, or leave out the run.")
+        source, platform, schedule, design = _from_run(Path(run), design, workload)
+        origin = Path(os.path.relpath(Path(run).resolve(), out.resolve())).as_posix()
+    elif workload is None or accelerator is None or design is not None:
+        raise BadInput("Give a run folder from `explore`, or else --workload and --accelerator.")
+    else:
+        source = Source(workload, sizes or {}, layers, keep_float)
+        platform = load_platform(Path(accelerator), board, clock)
+    source = replace(
+        source,
+        calibration=calibration or source.calibration,
+        preprocess=preprocess or source.preprocess,
+    )
+
+    graph = source.quantised(random_weights, say)
+    if schedule is None:
+        say("Scheduling the layers")
+        chosen = best_design(graph, platform, fusion=fusion, method=method)
+        design = design_record([chosen])["id"]
+    else:
+        chosen = restored(graph, platform, schedule)
+    check_memory(chosen)
+    say("Compiling the schedules with TVM, and writing the project")
+    manifest = write_project(
+        chosen,
+        out,
+        design=design,
+        run=origin,
+        source=source.record(out),
+        random_weights=random_weights,
+    )
+    notes = [*overflows(platform), clock_warning(platform.board, platform.clock_mhz)]
+    return {
+        "path": str(out),
+        **{key: manifest[key] for key in ("design", "workload", "board", "clock_mhz")},
+        **{key: manifest[key] for key in ("predicted_cycles", "instructions", "random_weights")},
+        "latency_ms": manifest["predicted_cycles"] / platform.clock_mhz / 1e3 + manifest["host_ms"],
+        "basis": "estimated",
+        "takes_pictures": manifest["preprocess"] is not None,
+        "notes": [note for note in notes if note],
+    }
+
+
+def _from_run(
+    run: Path, design: str | None, workload: Workload | None
+) -> tuple[Source, Platform, dict[str, Any], str]:
+    from codesign.search.run_folder import read_front
+
+    front = read_front(run)
+    try:
+        designs = {entry["id"]: entry for entry in front["designs"]}
+        designs |= {name: designs[front[name]] for name in NAMED_DESIGNS}
+        if (design := design or "recommended") not in designs:
+            raise unknown_name("design", design, designs, str(run))
+        entry = designs[design]
+        name = _workload_name(front["sources"], workload, run)
+        accelerator = validated(Accelerator, entry["accelerator"], run / "front.json")
+        board = validated(Board, front["board_spec"], run / "front.json")
+        source = Source.from_record(front["sources"][name], run)
+        platform = Platform(accelerator, board, entry["clock_mhz"])
+        return source, platform, entry["schedules"][name], entry["id"]
+    except (KeyError, TypeError, AttributeError):
+        raise BadInput(f"{run / 'front.json'} is damaged; run `codesign explore` again.") from None
+
+
+def _workload_name(sources: dict[str, Any], workload: Workload | None, run: Path) -> str:
+    if workload is None:
+        if len(sources) > 1:
+            raise BadInput(
+                f"{run} has several workloads; pick one of {', '.join(sources)} with --workload."
+            )
+        return next(iter(sources))
+    asked = Source(workload).record(run)["workload"]
+    for name, record in sources.items():
+        if name == workload or record["workload"] == asked:
+            return name
+    raise unknown_name("workload", str(workload), sources, str(run))

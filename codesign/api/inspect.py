@@ -1,0 +1,63 @@
+"""A workload's layers, and where each will run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from codesign.api.source import Source, Workload
+from codesign.ir.graph import Graph, Layer
+from codesign.ir.host import HostOperation
+
+
+def inspect(
+    workload: Workload,
+    *,
+    sizes: Mapping[str, int] | None = None,
+    layers: str | None = None,
+    keep_float: Sequence[str] = (),
+) -> dict[str, Any]:
+    """Every layer in the order it runs, on the fabric or the host, with the reason."""
+    graph = Source(workload, sizes or {}, layers, keep_float).shapes()
+    return {
+        "workload": graph.name,
+        "macs": graph.macs,
+        "fabric_macs": graph.fabric_macs,
+        "starts": sum(not isinstance(step, HostOperation) for step in graph.steps),
+        "layers": list(_records(graph)),
+    }
+
+
+def _records(graph: Graph) -> Iterator[dict[str, Any]]:
+    remaining = iter(graph.layers)
+    for step in graph.steps:
+        if not isinstance(step, HostOperation):
+            yield from (_fabric_record(graph, layer) for layer in islice(remaining, step.layers))
+        elif graph.host:
+            yield {
+                "name": step.name,
+                "macs": step.macs,
+                "placement": "host",
+                "reason": step.reason,
+                "compute": step.kind,
+                "sizes": {},
+                "output_shape": list(graph.host.values[step.outputs[0]].shape),
+                "note": "",
+            }
+
+
+def _fabric_record(graph: Graph, layer: Layer) -> dict[str, Any]:
+    reason = "a product, for the array" if layer.operator.macs else "a pooling or copying pass"
+    if layer.weights:
+        reason += ", whose second operand the driver brings"
+    if layer.residual:
+        reason += ", with a residual added"
+    return {
+        "name": layer.name,
+        "macs": layer.macs,
+        "placement": "fabric",
+        "reason": reason,
+        "compute": str(layer.operator),
+        "sizes": layer.operator.sizes,
+        "output_shape": list(graph.tensors[layer.output].shape),
+        "note": layer.note,
+    }

@@ -1,0 +1,86 @@
+"""Writing a design as a project folder, without touching what the user has edited."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from codesign.api.compile import MANIFEST, manifest_bytes, read_own_manifest
+from codesign.compiler.manifest import compiled, sha256
+from codesign.compiler.schedule_files import scheduled_design
+from codesign.emit.host import host_files
+from codesign.emit.render import render_folder
+from codesign.emit.schedules import schedule_files
+from codesign.emit.vendor import vendor_files
+from codesign.errors import BadInput
+from codesign.files import check_replaceable, write_files
+from codesign.hosts.project import FORMAT
+from codesign.ir.storage import graph_files
+from codesign.mapping.design import Design
+
+_NAMED_EDITS = 3
+
+
+def check_output(out: Path) -> None:
+    """Refuses a folder that isn't ours, before any slow work."""
+    check_replaceable(out, MANIFEST, "project")
+    if (out / MANIFEST).exists():
+        read_own_manifest(out)
+
+
+def write_project(design: Design, out: Path, **origin: Any) -> dict[str, Any]:
+    """Gives the manifest. `origin` has its keys that say where the design came from."""
+    check_output(out)
+    platform, schedules = design.platform, schedule_files(design)
+    # The program comes from TVM's reading of the schedules, as it will after any edit.
+    with tempfile.TemporaryDirectory() as scratch:
+        write_files(Path(scratch), {path: text.encode() for path, text in schedules.items()})
+        scheduled = scheduled_design(Path(scratch, "schedules"), design.graph, platform)
+    program, keys = compiled(scheduled)
+
+    texts = {
+        "accelerator.yaml": platform.to_yaml(),
+        **render_folder("hls", platform),
+        **render_folder("rtl", platform),
+        **vendor_files(platform),
+        **host_files(),
+        **schedules,
+    }
+    files = {path: text.encode() for path, text in texts.items()} | program
+    files |= {f"model/{name}": data for name, data in graph_files(design.graph).items()}
+    manifest = {
+        "format": FORMAT,
+        **{"design": None, "run": None, "source": None, "random_weights": False} | origin,
+        "edited": False,
+        "generated_program": sha256(program["program/instructions.bin"]),
+        **keys,
+        "files": {path: sha256(data) for path, data in sorted(files.items())},
+    }
+    stale = _replaceable(out, files)
+    write_files(out, files | {MANIFEST: manifest_bytes(manifest)})
+    for path in stale:
+        path.unlink()
+    return manifest
+
+
+def _replaceable(out: Path, files: dict[str, bytes]) -> list[Path]:
+    """The files of an earlier project that `files` lacks. Raises if an edit would be lost."""
+    if not (out / MANIFEST).exists():
+        return []
+    written = read_own_manifest(out)["files"]
+    present = {
+        path: sha256((out / path).read_bytes())
+        for path in sorted({*written, *files})
+        if (out / path).is_file() and (out / path).resolve().is_relative_to(out.resolve())
+    }
+    edited = [
+        path
+        for path, digest in present.items()
+        if digest != written.get(path) and (path not in files or digest != sha256(files[path]))
+    ]
+    if edited:
+        more = f" and {len(edited) - _NAMED_EDITS} more" if len(edited) > _NAMED_EDITS else ""
+        raise BadInput(
+            f"You have edited {', '.join(edited[:_NAMED_EDITS])}{more} in {out}, so nothing was "
+            "written. Choose another --out, or delete what you no longer want."
+        )
+    return [out / path for path in present if path not in files]

@@ -1,0 +1,31 @@
+"""The best schedules for a workload on fixed hardware."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from codesign.api.source import Source, Workload
+from codesign.hardware.platform import load_platform
+from codesign.mapping.design import FASTEST, best_design
+from codesign.mapping.fit import overflows
+from codesign.search.records import design_record
+
+
+def schedule(
+    workload: Workload,
+    *,
+    accelerator: str | Path,
+    board: str | Path | None = None,
+    clock: float | None = None,
+    sizes: Mapping[str, int] | None = None,
+    layers: str | None = None,
+    keep_float: Sequence[str] = (),
+    method: str = "exact",
+    fusion: bool = True,
+    traffic_weight: float = FASTEST,
+) -> dict[str, Any]:
+    """One design, as `front.json` has them, that minimises cycles + weight × DRAM's busy cycles."""
+    platform = load_platform(Path(accelerator), board, clock)
+    graph = Source(workload, sizes or {}, layers, keep_float).shapes()
+    design = best_design(graph, platform, traffic_weight, fusion, method)
+    return design_record([design]) | {"notes": overflows(platform)}

@@ -1,0 +1,44 @@
+"""`codesign inspect`."""
+
+from typing import Any
+
+import codesign
+from codesign.cli import options
+from codesign.cli.common import Json, out, show
+from codesign.cli.tables import print_table
+
+
+def command(
+    workload: options.Workload,
+    size: options.Sizes = None,
+    layers: options.Layers = None,
+    keep_float: options.KeepFloat = None,
+    as_json: Json = False,
+) -> None:
+    """List a workload's layers, and where each will run."""
+    sizes = options.bound_sizes(size)
+    result = codesign.inspect(workload, sizes=sizes, layers=layers, keep_float=keep_float or ())
+    show(result, as_json, _as_text)
+
+
+def _as_text(result: dict[str, Any]) -> None:
+    rows = [
+        (
+            number,
+            layer["name"],
+            "×".join(map(str, layer["output_shape"])),
+            layer["macs"],
+            layer["placement"],
+            layer["reason"],
+        )
+        for number, layer in enumerate(result["layers"])
+    ]
+    print_table(("#", "layer", "output", "MACs", "runs on", "why"), rows)
+    for layer in result["layers"]:
+        if layer["note"]:
+            out.print(f"{layer['name']}: {layer['note']}")
+    starts = "one start" if result["starts"] == 1 else f"{result['starts']} starts"
+    out.print(
+        f"{result['workload']} has {result['macs']:,} MACs, of which the fabric does "
+        f"{result['fabric_macs']:,} in {starts}."
+    )

@@ -1,0 +1,42 @@
+"""The options that say which workload, and on what hardware."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from codesign.cli.common import name_values
+from codesign.errors import BadInput
+
+WORKLOAD_HELP = "A built-in network, such as resnet, or a model file."
+
+Workload = Annotated[str, typer.Option(help=WORKLOAD_HELP)]
+Sizes = Annotated[
+    list[str] | None, typer.Option("--size", metavar="NAME=N", help="Binds a symbolic size.")
+]
+Layers = Annotated[str | None, typer.Option(metavar="A:B", help="Takes a range of layers.")]
+KeepFloat = Annotated[
+    list[str] | None, typer.Option(metavar="LAYER", help="Leaves a layer on the host, in float.")
+]
+Calibration = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Pictures or arrays to choose scales from.")
+]
+Preprocess = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="How a picture becomes the input, in YAML.")
+]
+Board = Annotated[
+    str | None, typer.Option(help="A board's name or YAML file, in place of the accelerator's own.")
+]
+Clock = Annotated[
+    float | None, typer.Option(metavar="MHZ", help="The clock, in place of the accelerator's own.")
+]
+Method = Annotated[str, typer.Option(help="How tiles are chosen: exact, quick, lp or milp.")]
+Fusion = Annotated[bool, typer.Option(help="Fuse layers, if the accelerator has a keep RAM.")]
+
+
+def bound_sizes(pairs: list[str] | None) -> dict[str, int]:
+    values = name_values(pairs, "--size")
+    for name, value in values.items():
+        if not value.is_integer():
+            raise BadInput(f"--size takes whole numbers, but {name} is {value}.")
+    return {name: int(value) for name, value in values.items()}

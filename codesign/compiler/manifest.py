@@ -1,0 +1,124 @@
+"""A project's `program/` folder, and the part of its manifest that follows from it."""
+
+import hashlib
+import io
+import zipfile
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from codesign.compiler.ports import port_record
+from codesign.compiler.program import Program, assemble
+from codesign.compiler.self_test import self_test
+from codesign.cost.host import host_ms
+from codesign.hardware import isa
+from codesign.ir.host import HostOperation, HostProgram, Start
+from codesign.mapping.design import Design
+
+Record = dict[str, Any]
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def compiled(design: Design) -> tuple[dict[str, bytes], Record]:
+    """The files by their paths in a project, and the manifest's keys."""
+    graph, platform = design.graph, design.platform
+    program, files = assemble(design), {}
+
+    def stored(name: str, data: bytes) -> Record:
+        files[f"program/{name}"] = data
+        return {"file": f"program/{name}", "sha256": sha256(data)}
+
+    test_phases, before, after = self_test(platform)
+    host = graph.host and _host_record(graph.host)
+    if graph.host and host:
+        host["constants"] = stored("host_constants.npz", _npz(list(graph.host.constants.values())))
+    ports = platform.accelerator.weight_ports
+    return files, {
+        "workload": graph.name,
+        "board": platform.board.name,
+        "family": platform.board.family,
+        "clock_mhz": platform.clock_mhz,
+        "build_id": platform.build_id,
+        "pointers": isa.pointers(ports),
+        "registers": isa.registers(ports),
+        "macs": graph.macs,
+        "fabric_macs": graph.fabric_macs,
+        "predicted_cycles": design.cycles,
+        "host_ms": host_ms(graph, platform.board),
+        "instructions": program.instruction_count,
+        "phases": program.phases,
+        "phase_layers": program.phase_layers,
+        "layers": [
+            {"name": layer.name, "phases": count, "predicted_cycles": plan.cost.cycles}
+            for layer, plan, count in zip(
+                graph.layers, design.plans, np.bincount(program.phase_layers).tolist(), strict=True
+            )
+        ],
+        "starts": _starts(design, program),
+        "host": host,
+        "memory_bytes": program.memory_bytes,
+        "segments": [
+            stored("instructions.bin", program.instructions) | {"offset": 0},
+            stored("constants.bin", program.constants) | {"offset": program.constants_offset},
+        ],
+        "inputs": [port_record(design, program, port) for port in graph.inputs],
+        "outputs": [port_record(design, program, port) for port in graph.outputs],
+        "self_test": {
+            "phases": test_phases,
+            "before": stored("self_test_before.bin", before),
+            "after": stored("self_test_after.bin", after),
+        },
+        "preprocess": graph.preprocess,
+        "labels": graph.labels,
+    }
+
+
+def _starts(design: Design, program: Program) -> list[Record]:
+    records, first = [], 0
+    for start in (step for step in design.graph.steps if isinstance(step, Start)):
+        layers = range(first, first + start.layers)
+        phases = [phase for phase, layer in enumerate(program.phase_layers) if layer in layers]
+        records.append(
+            {
+                "writes": start.writes,
+                "reads": start.reads,
+                "code_offset": program.phase_offsets[phases[0]] if phases else 0,
+                "phases": len(phases),
+                "predicted_cycles": sum(design.plans[layer].cost.cycles for layer in layers),
+            }
+        )
+        first += start.layers
+    return records
+
+
+def _host_record(host: HostProgram) -> Record:
+    steps: list[Record] = []
+    starts = 0
+    for step in host.steps:
+        if isinstance(step, HostOperation):
+            keys = ("name", "kind", "inputs", "outputs", "attributes")
+            steps.append({key: getattr(step, key) for key in keys})
+        else:
+            steps.append({"start": starts})
+            starts += 1
+    return {
+        "inputs": host.inputs,
+        "outputs": host.outputs,
+        "values": {name: asdict(value) for name, value in host.values.items()},
+        "constant_names": list(host.constants),
+        "steps": steps,
+    }
+
+
+def _npz(arrays: list[Any]) -> bytes:
+    """Keyed by position. Unlike `numpy.savez`, this dates nothing, so equal arrays give equal bytes."""
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:
+        for number, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+    return data.getvalue()

@@ -1,0 +1,153 @@
+"""Seeded small accelerators and ragged networks, and running them with no project."""
+
+import tempfile
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from codesign.compiler.image import memory_image, read_outputs
+from codesign.compiler.program import assemble
+from codesign.emit.render import render_folder
+from codesign.errors import InfeasibleDesign
+from codesign.files import write_files
+from codesign.hardware import isa
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import load_board
+from codesign.hardware.nest import Tile, hoisted
+from codesign.hardware.platform import Platform
+from codesign.ir.reference import run_reference
+from codesign.mapping.bands import Group
+from codesign.mapping.design import best_design, given_design
+from codesign.simulate import csim
+from codesign.simulate.device import SimulatedFabric
+from tests.support.graphs import random_graph, random_inputs
+
+
+def _platform(board, **fields):
+    return Platform(Accelerator(**fields), load_board(board), 100)
+
+
+# Between them: each intrinsic, n above and below k, both packings, and every bus width.
+PLATFORMS = {
+    "gemm": _platform(
+        "pynq-z2", m=3, n=8, k=4, input_depth=150, weight_depth=100, residual_depth=96,
+        epilogue_lanes=2, packed=True, keep_depth=3000,
+    ),
+    "gemv": _platform(
+        "pynq-z2", m=1, n=2, k=8, input_depth=90, weight_depth=300, residual_depth=33,
+        bus_bits=64, weight_ports=2, epilogue_lanes=8,
+    ),
+    "dot": _platform("pynq-z2", m=1, n=1, k=4, input_depth=97, weight_depth=131, keep_depth=999),
+    "wide": _platform(
+        "kv260", m=5, n=8, k=16, input_depth=60, weight_depth=75, residual_depth=64, bus_bits=128,
+        weight_ports=3, epilogue_lanes=4, weight_ram="uram", packed=True, keep_depth=2000,
+    ),
+}  # fmt: skip
+
+
+class Case(NamedTuple):
+    design: object
+    program: object
+    before: bytes
+    expected: dict  # the reference's output tensors
+
+    @property
+    def platform(self):
+        return self.design.platform
+
+    @property
+    def phases(self):
+        return self.program.phases
+
+    def wrong_outputs(self, memory_after):
+        found = read_outputs(self.design, self.program, memory_after)
+        return [name for name in found if not np.array_equal(found[name], self.expected[name])]
+
+
+def case_of(design, seed=0):
+    program, inputs = assemble(design), random_inputs(design.graph, seed)
+    expected = run_reference(design.graph, inputs)
+    return Case(design, program, memory_image(design, program, inputs), expected)
+
+
+def random_case(seed, platform=None):
+    """A random network under random tiles and fusion, on one of PLATFORMS unless one is given."""
+    platform = platform or list(PLATFORMS.values())[seed % len(PLATFORMS)]
+    return case_of(random_design(seed, platform), seed)
+
+
+def random_design(seed, platform):
+    for attempt in range(100):
+        try:
+            design = best_design(random_graph(1000 * seed + attempt), platform)
+        except InfeasibleDesign:
+            continue
+        return _disturbed(design, np.random.default_rng(seed))
+    raise AssertionError("no random network fits this accelerator")
+
+
+def _disturbed(design, random):
+    """Tries random changes to the tiles and groups, and keeps those that are legal."""
+    graph, platform = design.graph, design.platform
+    for _ in range(8 * len(graph.layers)):
+        choices = [plan[:2] for plan in design.plans]
+        groups = [group for group in design.groups if group.end - group.start > 1]
+        index = int(random.integers(len(choices)))
+        if platform.accelerator.keep_depth and random.random() < 0.2:
+            end = int(random.integers(index, len(choices))) + 1
+            groups = [group for group in groups if group.end <= index or group.start >= end]
+            groups.append(Group(index, end, int(random.integers(1, 5)) if end > index + 1 else 1))
+        else:
+            placement = choices[index][0]
+            choices[index] = placement, _random_tiling(placement.nest, platform.accelerator, random)
+        try:
+            design = given_design(graph, platform, groups, choices)
+        except InfeasibleDesign:
+            continue
+    return design
+
+
+def _random_tiling(nest, a, random):
+    units = Tile(1, a.block_channels, 1, 1, nest.source_block)
+    tile = Tile(
+        *(
+            extent if random.random() < 0.35 else unit * int(random.integers(extent // unit) + 1)
+            for extent, unit in zip(nest.extents, units, strict=True)
+        )
+    )
+    if tile.channels < nest.channels:
+        tile = tile._replace(
+            groups=1, outputs=units.outputs, rows=1, columns=min(tile.columns, a.m)
+        )
+    return hoisted(nest, tile, (*map(str, random.permutation(Tile._fields[:4])), "channels"))
+
+
+def write_kernel(platform, folder):
+    write_files(
+        folder, {path: text.encode() for path, text in render_folder("hls", platform).items()}
+    )
+    return folder
+
+
+@cache
+def _library(platform):
+    with tempfile.TemporaryDirectory() as folder:
+        return csim.build_library(write_kernel(platform, Path(folder)))
+
+
+def run_csim(case):
+    """The memory that the emitted C++ leaves."""
+    ports = case.platform.accelerator.weight_ports
+    fabric = SimulatedFabric(_library(replace(case.platform, clock_mhz=100)), isa.registers(ports))
+    memory = fabric.allocate(len(case.before))
+    memory.dram[:] = np.frombuffer(case.before, np.uint8)
+    for pointer in isa.pointers(ports):
+        fabric.write(f"{pointer}_1", memory.device_address % 2**32)
+        fabric.write(f"{pointer}_2", memory.device_address >> 32)
+    fabric.write("phases", case.phases)
+    fabric.write("CTRL", 1)
+    fabric.close()
+    return memory.dram.tobytes()

@@ -1,0 +1,30 @@
+"""Small real projects. They share a few accelerators, since each costs a C++ build."""
+
+from codesign.api.project import write_project
+from codesign.mapping.design import best_design
+from tests.support.graphs import Builder
+from tests.support.programs import PLATFORMS
+
+
+def accelerator_file(folder, name="gemm"):
+    """One of PLATFORMS, as the file that `--accelerator` reads."""
+    path = folder / f"{name}.yaml"
+    path.write_text(PLATFORMS[name].to_yaml())
+    return path
+
+
+def project_for(graph, platform, folder):
+    write_project(best_design(graph, platform), folder)
+    return folder
+
+
+def tiny_graph():
+    """From the int8 input `x`, 9 × 7 × 3, to the int8 output `y`, 5 × 4 × 10."""
+    b = Builder()
+    stem = b.window(b.input((9, 7, 3)), outputs=10, taps=(3, 3))
+    pooled = b.window(stem, taps=(3, 3), stride=(2, 2), reduction="max=")
+    return b.graph(b.window(pooled, outputs=10, taps=(3, 3), residual=pooled))
+
+
+def tiny_project(folder):
+    return project_for(tiny_graph(), PLATFORMS["gemm"], folder)
