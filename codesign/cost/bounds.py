@@ -1,66 +1,156 @@
-"""Lower bounds that no schedule can beat, however it tiles or fuses layers.
+"""Lower bounds that no program can beat on an accelerator, however it tiles or fuses layers.
 
-Every product of a weight and a real input takes a multiplier for a cycle. Every weight and input
-that some product uses crosses from DRAM at least once, and so does every output.
+`docs/bounds.md` has the argument for each.
 """
 
-from functools import cache
+from functools import lru_cache
 from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from codesign.cost.communication import Products, least_transfers
+from codesign.hardware.accelerator import STORE_QUEUE_DEPTH, SUM_QUEUE_DEPTH, Accelerator
 from codesign.hardware.platform import Platform
-from codesign.ir.graph import Graph
-from codesign.ir.operator import Operator
+from codesign.ir.graph import Graph, Layer
+from codesign.ir.operator import Index
 
 
-class Compulsory(NamedTuple):
-    macs: int  # taps on padding left out
+class Need(NamedTuple):
+    """What a layer cannot do without. Taps on padding, and rows that nothing reads, are left out."""
+
+    rows: tuple[int, ...]  # of its output
+    products: Products
+    input_bytes: int
     weight_bytes: int
+    residual_bytes: int
+    output_bytes: int
+
+
+class Bound(NamedTuple):
+    cycles: int
     dram_bytes: int
 
 
-def compulsory(graph: Graph) -> Compulsory:
-    macs = weight_bytes = 0
-    read_bytes = dict.fromkeys((port.tensor for port in graph.inputs), 0)
-    for layer in graph.layers:
-        products, weights, inputs = _used(layer.operator, graph.tensors[layer.source].shape)
-        macs += products
-        weight_bytes += weights
-        if layer.source in read_bytes:
-            read_bytes[layer.source] = max(read_bytes[layer.source], inputs)
-    results = [graph.tensors[name] for name in {port.tensor for port in graph.outputs}]
-    written = sum(prod(tensor.shape) * np.dtype(tensor.dtype).itemsize for tensor in results)
-    return Compulsory(macs, weight_bytes, weight_bytes + sum(read_bytes.values()) + written)
+class Bounds(NamedTuple):
+    network: Bound
+    layers: tuple[Bound, ...]
 
 
-def bound_cycles(need: Compulsory, platform: Platform) -> int:
+def lower_bounds(graph: Graph, platform: Platform) -> Bounds:
     a = platform.accelerator
-    return ceil(
-        max(
-            need.macs / a.macs_per_cycle,
-            need.weight_bytes / (a.weight_ports * a.bus_bytes),
-            need.dram_bytes / platform.board.dram_bytes_per_cycle(platform.clock_mhz),
+    rate = platform.board.dram_bytes_per_cycle(platform.clock_mhz)
+    from_driver = {_root(graph, port.tensor) for port in graph.inputs}
+    to_driver = {port.tensor for port in graph.outputs}
+    layers = []
+    for layer, need in zip(graph.layers, needs(graph), strict=True):
+        loaded_bytes = need.input_bytes + need.residual_bytes
+        moved_bytes = need.residual_bytes + max(
+            need.input_bytes + need.weight_bytes + need.output_bytes,
+            least_transfers(need.products, operand_capacity(a)),
         )
-    )
+        dram_bytes = moved_bytes
+        if a.keep_depth:
+            # Only the layers write `keep`, and the driver reads nothing from it.
+            dram_bytes = need.weight_bytes
+            dram_bytes += need.input_bytes * (_root(graph, layer.source) in from_driver)
+            read_by_driver = {layer.output, _root(graph, layer.output)} & to_driver
+            dram_bytes += need.output_bytes * bool(read_by_driver)
+        cycles = max(
+            need.products.count / a.macs_per_cycle,
+            need.output_bytes / a.epilogue_lanes,
+            loaded_bytes / a.bus_bytes,
+            need.weight_bytes / (a.weight_ports * a.bus_bytes),
+            moved_bytes / ((a.weight_ports + 2) * a.bus_bytes),
+            dram_bytes / rate,
+        )
+        layers.append(Bound(ceil(cycles), dram_bytes))
+    # A phase runs one layer, and phases don't overlap, so the layers' bounds add up.
+    total = Bound(sum(each.cycles for each in layers), sum(each.dram_bytes for each in layers))
+    return Bounds(total, tuple(layers))
 
 
-@cache
-def _used(operator: Operator, source_shape: tuple[int, ...]) -> tuple[int, int, int]:
-    """How many products, weights and inputs meet inside the source, an axis at a time."""
+def operand_capacity(accelerator: Accelerator) -> int:
+    """The most inputs, weights and sums that the datapath holds at one time, `keep` apart."""
+    a = accelerator
+    buffered = 2 * (a.input_depth * a.m * a.k + a.weight_depth * a.n * a.k)
+    sums = (SUM_QUEUE_DEPTH + 2) * a.m * a.block_channels + STORE_QUEUE_DEPTH * a.bus_bytes
+    return buffered + sums + _IN_FLIGHT_WORDS * (a.m + a.n + a.weight_ports) * a.k
+
+
+# Generous for the pipelines and for the bursts that a port has read ahead.
+_IN_FLIGHT_WORDS = 256
+
+
+@lru_cache(maxsize=8)
+def needs(graph: Graph) -> tuple[Need, ...]:
+    read_whole = {port.tensor for port in graph.outputs}
+    for name, tensor in graph.tensors.items():
+        if tensor.within:
+            read_whole |= {name, tensor.within.tensor}
+    read_rows: dict[str, set[int]] = {}
+    found = []
+    for layer in reversed(graph.layers):
+        rows = tuple(range(graph.tensors[layer.output].shape[0]))
+        if layer.output not in read_whole and read_rows.get(layer.output):
+            rows = tuple(sorted(read_rows[layer.output]))
+        need, source_rows = _need(graph, layer, rows)
+        read_rows.setdefault(layer.source, set()).update(source_rows)
+        read_rows.setdefault(layer.residual or "", set()).update(rows)
+        found.append(need)
+    return tuple(reversed(found))
+
+
+def _need(graph: Graph, layer: Layer, rows: tuple[int, ...]) -> tuple[Need, list[int]]:
+    """With the source's rows that the layer reads. Each loop is in one axis of the source."""
+    operator, output = layer.operator, graph.tensors[layer.output]
     source, *weight = operator.operands
-    sizes = operator.sizes
+    values = {loop: np.arange(size) for loop, size in operator.loops}
+    values |= {loop: np.array(rows) for loop in operator.output.indices[0].loops}
     weight_loops = weight[0].loops if weight else frozenset()
-    products = prod(size for loop, size in sizes.items() if loop not in source.loops)
-    weights = prod(sizes[loop] for loop in weight_loops - source.loops)
-    inputs = 1
-    for index, extent in zip(source.indices, source_shape, strict=True):
-        grids = np.ix_(*(step * np.arange(sizes[loop]) for loop, step in index.terms))
-        position = np.asarray(index.offset + sum(grids))
-        inside = (position >= 0) & (position < extent)
-        others = tuple(axis for axis, loop in enumerate(index.loops) if loop not in weight_loops)
-        products *= int(inside.sum())
-        weights *= int(inside.any(axis=others).sum())
-        inputs *= len(np.unique(position[inside]))
-    return (products, weights, inputs) if weight else (0, 0, inputs)
+
+    def extent(loops: frozenset[str]) -> int:
+        return prod(len(values[loop]) for loop in loops)
+
+    macs = weights = extent(weight_loops - source.loops)
+    overlap, read = 1, []
+    for index, size in zip(source.indices, graph.tensors[layer.source].shape, strict=True):
+        position = _positions(index, values)
+        inside = (position >= 0) & (position < size)
+        pixel_axes = tuple(at for at, loop in enumerate(index.loops) if loop not in weight_loops)
+        elements, uses = np.unique(position[inside], return_counts=True)
+        macs *= int(inside.sum())
+        weights *= int(inside.any(axis=pixel_axes).sum())
+        overlap *= int(uses.max(initial=1))
+        read.append(elements)
+
+    outputs = len(rows) * prod(output.shape[1:])
+    products = Products(
+        count=macs * bool(weight),
+        groups=extent(source.loops & weight_loops & operator.output.loops),
+        pixels=extent(operator.output.loops - weight_loops),
+        outputs=extent(weight_loops - source.loops),
+        depth=extent(source.loops - operator.output.loops),
+        overlap=overlap,
+    )
+    need = Need(
+        rows,
+        products,
+        input_bytes=prod(map(len, read)),
+        weight_bytes=weights * bool(weight),
+        residual_bytes=outputs * bool(layer.residual),
+        output_bytes=outputs * np.dtype(output.dtype).itemsize,
+    )
+    return need, read[0].tolist()
+
+
+def _positions(index: Index, values: dict[str, NDArray[np.int64]]) -> NDArray[np.int64]:
+    """The index at each value of its loops, with an axis for each loop."""
+    grids = np.ix_(*(step * values[loop] for loop, step in index.terms))
+    return np.asarray(index.offset + sum(grids))
+
+
+def _root(graph: Graph, name: str) -> str:
+    view = graph.tensors[name].within
+    return view.tensor if view else name

@@ -9,8 +9,6 @@ from codesign.reporting.evidence import RESOURCE_NAMES, comparisons
 from codesign.reporting.summary import Record, log_axis
 from codesign.reporting.text import byte_size, count, counted, figure
 
-_TILE_SIDES = ("groups", "outputs", "rows", "columns", "channels")
-
 
 def describe(front: Record, design: Record) -> Record:
     layers = [_layer(front, design, layer) for layer in design["layers"]]
@@ -33,12 +31,14 @@ def describe(front: Record, design: Record) -> Record:
 
 
 def generate_command(front: Record, design: Record) -> str:
+    """For the first workload, if there are several."""
     run = front["run"]
     run = f"./{run}" if run.startswith("-") else run  # or it would be read as an option
     name = re.sub(r"[^\w.]+", "-", f"{front['workloads'][0]}-{design['id']}").strip("-.")
-    return shlex.join(
-        ["codesign", "generate", run, "--design", design["id"], "--out", f"build/{name}"]
-    )
+    words = ["codesign", "generate", run, "--design", design["id"]]
+    if len(front["workloads"]) > 1:
+        words.append(f"--workload={front['workloads'][0]}")
+    return shlex.join([*words, "--out", f"build/{name}"])
 
 
 def _megabytes(size_bytes: float) -> str:
@@ -110,7 +110,6 @@ def _resources(front: Record, design: Record) -> list[Record]:
 
 def _layer(front: Record, design: Record, layer: Record) -> Record:
     several = len(front["workloads"]) > 1
-    tile = layer["schedule"]["tile"]
     return {
         "name": f"{layer['workload']}: {layer['name']}" if several else layer["name"],
         "ms": layer["cycles"] / design["clock_mhz"] / 1e3,
@@ -119,7 +118,7 @@ def _layer(front: Record, design: Record, layer: Record) -> Record:
         "dram_bytes": layer["dram_bytes"],
         "limit": layer["limit"],
         "mapping": layer["mapping"],
-        "tile": "×".join(str(tile[side]) for side in _TILE_SIDES),
+        "tile": "×".join(map(str, layer["tile"])),
     }
 
 

@@ -1,11 +1,15 @@
 """The front as a table for the terminal."""
 
+from pathlib import Path
+
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from codesign.reporting.detail import generate_command
+from codesign.reporting.evidence import RESOURCE_NAMES, comparisons
 from codesign.reporting.summary import Point, Record, summarise
-from codesign.reporting.text import count, figure
+from codesign.reporting.text import count, counted, figure, printable
 
 MAX_ROWS = 20
 _SIGNS = {"recommended": "*", "fastest": "F", "smallest": "S"}
@@ -35,6 +39,43 @@ def front_table(front: Record) -> Table:
         style = "bold" if "recommended" in point.marks else None
         table.add_row(*map(Text, cells.values()), style=style)
     return table
+
+
+def closing_lines(front: Record) -> list[str]:
+    """What the search did, what was checked, the recommended design and the next command."""
+    design = next(each for each in front["designs"] if each["id"] == front["recommended"])
+    resumed = f" ({front['resumed']:,} trials were stored)" if front["resumed"] else ""
+    lines = [f"{counted(front['trials'], 'feasible design')} in {front['seconds']:.1f} s{resumed}."]
+    if front["proved_among"]:
+        lines.append(
+            f"The front is proved: none of {front['proved_among']:,} accelerators beats it."
+        )
+    lines += filter(None, map(_errors, front["designs"]))
+    why = "the smallest within the latency limit" if "latency_ms" in front["limits"] else "the knee"
+    lines.append(
+        f"Recommended, as {why}: {design['id']}, {figure(design['latency_ms'])} ms and "
+        f"{figure(design['energy_mj'])} mJ in {design['area']:.0%} of the board, estimated at "
+        f"{design['clock_mhz']:g} MHz."
+    )
+    for name, own in design["by_workload"].items():
+        if "own_latency_ms" in own:
+            lines.append(
+                f"  {name}: {figure(own['latency_ms'])} ms, against "
+                f"{figure(own['own_latency_ms'])} ms on a design of its own in that area."
+            )
+    lines.append(f"Report: {Path(front['run'], 'report.html')}")
+    lines.append(f"Next:   {generate_command(front, design)}")
+    return [printable(line) for line in lines]
+
+
+def _errors(design: Record) -> str:
+    names = RESOURCE_NAMES | {"cycles": "cycles"}
+    errors = [
+        f"{names[each.quantity]} {each.error_text} ({each.backend})"
+        for each in comparisons(design)
+        if each.quantity in ("cycles", "dsp", "bram36", "lut")
+    ]
+    return f"Errors of the estimates for {design['id']}: {', '.join(errors)}." if errors else ""
 
 
 def _cells(point: Point, has_uram: bool) -> dict[str, str]:

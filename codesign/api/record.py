@@ -1,0 +1,66 @@
+"""Keeping a run's files up to date, as its designs are simulated, synthesised and measured."""
+
+import warnings
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from codesign.errors import BadInput
+from codesign.files import read_json, write_file
+from codesign.hardware.clock import ROUNDING_MHZ
+from codesign.hardware.platform import load_platform
+from codesign.reporting import export
+from codesign.search import run_folder
+
+Record = dict[str, Any]
+
+
+def publish(run: Path, front: Record) -> Record:
+    """Writes `front`, with the results that the run has gathered, and returns that."""
+    with run_folder.publishing(run):
+        return _write(run, front)
+
+
+def add_results(run: Path, results: list[tuple[str, Record]]) -> Record:
+    """Adds results, each with its design's id, and returns the front."""
+    with run_folder.publishing(run):
+        for design_id, result in results:
+            run_folder.add_result(run, design_id, result)
+        return _write(run, run_folder.read_front(run))
+
+
+def record_result(project: str | Path, result: Record) -> None:
+    """Adds `result` to the run that the project came from, if it is still that run's design."""
+    manifest = read_json(Path(project) / "manifest.json")
+    if not manifest.get("run") or manifest.get("edited"):
+        return
+    run = Path(project) / manifest["run"]
+    if not (run / run_folder.FRONT).is_file():
+        return
+    try:
+        if _is_of_the_run(Path(project), manifest, run_folder.read_front(run), result):
+            add_results(run, [(manifest["design"], result)])
+    except BadInput as error:
+        # The work itself is done, and its result must still reach the user.
+        warnings.warn(f"The result was not added to the run's report. {error}", stacklevel=2)
+
+
+def _is_of_the_run(project: Path, manifest: Record, front: Record, result: Record) -> bool:
+    platform = load_platform(project / "accelerator.yaml")
+    return any(
+        design["id"] == manifest["design"]
+        and design["accelerator"].items() <= asdict(platform.accelerator).items()
+        and abs(design["clock_mhz"] - platform.clock_mhz) <= ROUNDING_MHZ
+        and front["board_spec"].items() <= asdict(platform.board).items()
+        and result.get("workload") in (None, *front["workloads"])
+        for design in front["designs"]
+    )
+
+
+def _write(run: Path, front: Record) -> Record:
+    results = run_folder.read_results(run)
+    designs = [design | {"results": results.get(design["id"], [])} for design in front["designs"]]
+    front = {"format": run_folder.FORMAT, **front, "designs": designs}
+    for name in (run_folder.FRONT, run_folder.SPREADSHEET, run_folder.REPORT):
+        write_file(run / name, export(front, name.rpartition(".")[2]))
+    return front

@@ -1,0 +1,114 @@
+"""Checking a front's estimates: cycles in Verilator, and resources in Yosys."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codesign.api.record import add_results
+from codesign.api.source import Source
+from codesign.compiler.image import memory_image, read_outputs
+from codesign.compiler.program import assemble
+from codesign.emit.render import render_folder
+from codesign.errors import CheckFailed
+from codesign.hardware.accelerator import Accelerator
+from codesign.ir.graph import Graph
+from codesign.ir.host import Start
+from codesign.ir.reference import run_reference
+from codesign.mapping.design import restored
+from codesign.search.history import Progress
+from codesign.search.task import Task
+from codesign.search.workers import Workers
+from codesign.simulate.verilator import simulate_image
+from codesign.toolchain.yosys import synthesise
+
+Record = dict[str, Any]
+
+
+class _Job(NamedTuple):
+    design: Record
+    graph: Graph | None  # to simulate; without one, the job is to synthesise
+
+
+def verify_front(
+    run: Path,
+    front: Record,
+    count: int,
+    sources: Sequence[Source],
+    task: Task,
+    workers: Workers,
+    progress: Progress,
+) -> Record:
+    """Adds results for `count` designs to the run, each as it comes, and returns the front."""
+
+    @cache
+    def with_weights(place: int) -> Graph:
+        graph = sources[place].quantised(random_weights=True, progress=None)
+        return replace(graph, name=task.graphs[place].name)
+
+    jobs = []
+    for design in _chosen(front, count):
+        known = {(result["backend"], result.get("workload")) for result in design["results"]}
+        for place, graph in enumerate(task.graphs):
+            if ("rtl", graph.name) not in known:
+                jobs.append(_Job(design, with_weights(place)))
+        if ("yosys", None) not in known:
+            jobs.append(_Job(design, None))
+    label = "Verifying, with random weights"
+    progress(label, 0, len(jobs))
+    for done, (job, result) in enumerate(zip(jobs, workers.map(_result, task, jobs), strict=True)):
+        front = add_results(run, [(job.design["id"], result)])
+        progress(label, done + 1, len(jobs))
+    return front
+
+
+def _chosen(front: Record, count: int) -> list[Record]:
+    """The recommended design, the fastest, and then always the one furthest from those chosen."""
+    designs = front["designs"]
+    ids = [design["id"] for design in designs]
+    places = list(dict.fromkeys(ids.index(front[mark]) for mark in ("recommended", "fastest")))
+    log_ms = np.log([design["latency_ms"] for design in designs])
+    while len(places) < min(count, len(designs)):
+        distances = np.abs(log_ms[:, None] - log_ms[places]).min(axis=1)
+        distances[places] = -1
+        places.append(int(distances.argmax()))
+    return [designs[place] for place in places[:count]]
+
+
+def _result(task: Task, job: _Job) -> Record:
+    platform, graph = task.platform(Accelerator(**job.design["accelerator"])), job.graph
+    if graph is None:
+        found = synthesise(render_folder("rtl", platform), platform.board.family)
+        return {"backend": "yosys", "basis": "synthesised", "resources": found["resources"]}
+
+    design = restored(graph, platform, job.design["schedules"][graph.name])
+    program = assemble(design)
+    random = np.random.default_rng(0)
+    inputs = {
+        port.tensor: random.integers(-128, 128, graph.tensors[port.tensor].shape, np.int8)
+        for port in graph.inputs
+    }
+    simulation = simulate_image(platform, memory_image(design, program, inputs), program.phases)
+    # Cycles don't depend on the data, so several starts can run as one, though not to any answer.
+    checked = sum(isinstance(step, Start) for step in graph.steps) == 1
+    if checked:
+        expected = run_reference(graph, inputs)
+        for name, found_tensor in read_outputs(design, program, simulation.after).items():
+            if not np.array_equal(found_tensor, expected[name]):
+                raise CheckFailed(
+                    f"In Verilator, design {job.design['id']} gives another {name!r} of "
+                    f"{graph.name} than the reference. That is a bug in codesign; please report it."
+                )
+    on_host_ms = job.design["by_workload"][graph.name]["host_ms"]
+    return {
+        "workload": graph.name,
+        "backend": "rtl",
+        "basis": "simulated",
+        "cycles": simulation.cycles,
+        "latency_ms": simulation.cycles / platform.clock_mhz / 1e3 + on_host_ms,
+        "random_weights": True,
+        "matches_reference": checked or None,
+    }

@@ -1,0 +1,139 @@
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import codesign
+from codesign.cli import common, options
+
+INTERRUPTED_STATUS = 130
+_LINE_SECONDS = 5  # between lines of progress, where there is no terminal for a bar
+
+
+def command(
+    workload: Annotated[
+        list[str], Option(help="A built-in network or a file. Repeat it to share one accelerator.")
+    ],
+    board: Annotated[
+        str, Option(help="pynq-z1, pynq-z2, ultra96, kv260, zcu104, or a YAML file.")
+    ] = "pynq-z2",
+    clock: Annotated[float | None, Option(help="In MHz. The board's default is cautious.")] = None,
+    trials: Annotated[int, Option(help="How many feasible designs to evaluate.")] = 1000,
+    seed: Annotated[int, Option(help="The same seed gives the same front.")] = 0,
+    jobs: Annotated[int | None, Option(help="Processes to use; by default, one a core.")] = None,
+    limit: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=N",
+            help="At most so much dsp, bram36, uram, lut, ff, area, latency_ms, energy_mj or "
+            "memory_mib. May be repeated.",
+        ),
+    ] = None,
+    space: Annotated[Path | None, Option(help="A YAML file of the values to search.")] = None,
+    strategy: Annotated[
+        str, Option(help="joint, exact (proves the front), or a baseline: separate, flat, random.")
+    ] = "joint",
+    sampler: Annotated[str, Option(help="Optuna's sampler: nsga2, tpe or gp.")] = "nsga2",
+    out: Annotated[
+        Path | None, Option(help="The run's folder; by default, runs/WORKLOAD-BOARD.")
+    ] = None,
+    size: options.Sizes = None,
+    layers: options.Layers = None,
+    keep_float: options.KeepFloat = None,
+    calibration: options.Calibration = None,
+    preprocess: options.Preprocess = None,
+    verify: Annotated[
+        int, Option(metavar="N", help="Simulates and synthesises N designs of the front.")
+    ] = 0,
+    from_build: Annotated[
+        list[Path] | None,
+        Option(metavar="PROJECT", help="Corrects resources and clock by a project's build."),
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Sends the work to this Dask scheduler.")
+    ] = None,
+    storage: Annotated[
+        str | None, Option(metavar="URL", help="Keeps the study in this Optuna storage.")
+    ] = None,
+    as_json: common.Json = False,
+) -> None:
+    """Search accelerators and schedules together, for the front of latency, energy and area."""
+    from codesign.api.explore import Interrupted
+
+    try:
+        with _progress() as progress:
+            front = codesign.explore(
+                workload,
+                board=board,
+                clock=clock,
+                trials=trials,
+                seed=seed,
+                jobs=jobs,
+                limits=common.name_values(limit, "--limit"),
+                space=space,
+                strategy=strategy,
+                sampler=sampler,
+                out=out,
+                sizes=options.bound_sizes(size),
+                layers=layers,
+                keep_float=keep_float or (),
+                calibration=calibration,
+                preprocess=preprocess,
+                verify=verify,
+                from_build=from_build or (),
+                cluster=cluster,
+                storage=storage,
+                progress=progress,
+                warn=common.err.print,
+            )
+    except KeyboardInterrupt as stop:
+        if isinstance(stop, Interrupted):
+            common.show(stop.front, as_json, _print_front)
+        common.err.print("Stopped. The same command carries on from here.")
+        raise typer.Exit(INTERRUPTED_STATUS) from None
+    common.show(front, as_json, _print_front)
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[str, int, int], None]]:
+    from rich import progress
+
+    from codesign.reporting.text import printable
+
+    bar = progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeRemainingColumn(),
+        console=common.err,
+        transient=True,
+        auto_refresh=False,  # a thread would not be safe to fork the workers under
+        disable=not common.err.is_terminal,
+    )
+    task = bar.add_task("Reading the workload", total=None)
+    shown_stage, shown_at = "", 0.0
+
+    def show(stage: str, done: int, total: int) -> None:
+        nonlocal shown_stage, shown_at
+        if stage != shown_stage:
+            bar.reset(task, description=printable(stage), total=total)
+        elif time.monotonic() - shown_at < (_LINE_SECONDS if bar.disable else 0.1):
+            return
+        shown_stage, shown_at = stage, time.monotonic()
+        bar.update(task, completed=done, total=total, refresh=True)
+        if bar.disable:
+            common.err.print(f"{printable(stage)}: {done:,} of {total:,}")
+
+    with bar:
+        yield show
+
+
+def _print_front(front: dict[str, Any]) -> None:
+    from codesign.reporting.table import closing_lines, front_table
+
+    common.out.print(front_table(front), soft_wrap=False)
+    common.out.print("\n".join(["", *closing_lines(front)]))

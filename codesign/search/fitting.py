@@ -1,0 +1,80 @@
+"""Bringing a point of the space within the resource limits, before it costs an evaluation."""
+
+from functools import lru_cache
+from random import Random
+
+from codesign.errors import BadInput, InfeasibleDesign
+from codesign.search.limits import Limits
+from codesign.search.space import Point, Space, accelerator_at
+from codesign.search.task import Task
+
+_BUFFERS = ("input_depth", "weight_depth", "residual_depth", "keep_depth")
+_ARRAY = ("m", "n", "k")
+_LOGIC = (*_ARRAY, "m", "epilogue_lanes", "weight_ports", "bus_bits")
+
+# For each limit, the knobs that save on it. The likelier ones are listed more often.
+_SAVINGS = {
+    "dsp": (*_ARRAY, "m", "epilogue_lanes"),
+    "bram36": (*_BUFFERS * 6, *_ARRAY, "bus_bits"),
+    "uram": (*("weight_depth", "keep_depth") * 3, "weight_ram", "keep_ram"),
+    "lut": _LOGIC,
+    "ff": _LOGIC,
+}
+
+
+class Fitter:
+    def __init__(self, task: Task, space: Space, limits: Limits) -> None:
+        self._task, self._space, self._limits = task, space, limits
+        self.figures = lru_cache(maxsize=1 << 16)(task.resource_figures)
+
+    def fits(self, point: Point) -> bool:
+        return not self._limits.exceeded(self.figures(accelerator_at(point)))
+
+    def fitted(self, point: Point, random: Random) -> Point | None:
+        """`point` if it fits, or else one that does with some knobs turned down, if there is one."""
+        space = self._space
+        while legal := space.legal(point):
+            figures = self.figures(accelerator_at(legal))
+            exceeded = self._limits.exceeded(figures)
+            if not exceeded:
+                return legal
+            limit = exceeded[0]
+            if limit == "area":
+                sizes = {name: getattr(self._task.board, name) for name in _SAVINGS}
+                limit = max(sizes, key=lambda name: figures[name] / (sizes[name] or 1))
+            smaller = [space.stepped(legal, knob, -1) for knob in _SAVINGS[limit]]
+            if limit == "dsp" and legal["n"] > 1:
+                packed = space.stepped(legal, "packed", 1)
+                smaller = smaller if packed == legal else [packed]
+            smaller = [other for other in smaller if other != legal]
+            if not smaller:
+                break
+            point = random.choice(smaller)
+        return None
+
+    def smallest(self) -> Point:
+        """A point that fits. If none does, raises with the limit that is hardest to meet."""
+        space, breaches, broken_rule = self._space, [], None
+        lowest = space.lowest()
+        # Turning one of these down may raise a resource, or break a rule of the architecture.
+        for change in space.combinations(
+            ("n", "k", "bus_bits", "packed", "weight_ram", "keep_ram")
+        ):
+            point = space.canonical(lowest | change)
+            try:
+                breach = self._limits.worst_breach(self.figures(accelerator_at(point)))
+            except InfeasibleDesign as why:
+                broken_rule = why
+                continue
+            if breach is None:
+                return point
+            breaches.append(breach)
+        if not breaches:
+            raise BadInput(f"The space holds no accelerator: {broken_rule}")
+        ratio, limit, message = min(breaches)
+        raise InfeasibleDesign(
+            f"No accelerator fits: the smallest of the space {message}. Raise that limit, or put "
+            "smaller accelerators in --space.",
+            limit,
+            ratio,
+        )

@@ -1,0 +1,64 @@
+"""A finished search as the record that `front.json` holds."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from codesign.cost.resources import budget
+from codesign.search.history import History, objectives
+from codesign.search.pareto import front_places, hypervolume_share, knee
+from codesign.search.records import Record, candidate_record
+from codesign.search.workers import Workers
+
+_MAX_DOMINATED = 3000  # as many as a plot can show
+_CONVERGENCE_POINTS = 50
+
+
+def front_record(history: History, workers: Workers) -> Record:
+    task, front = history.task, history.front()
+    designs = list(workers.map(candidate_record, task, [trial.candidate for trial in front]))
+    smallest = min(designs, key=lambda design: (design["area"], design["latency_ms"]))
+    in_time = "latency_ms" in history.limits.asked
+    recommended = smallest if in_time else designs[knee(objectives(front))]
+    on_front = set(front)
+    others = objectives([trial for trial in history.feasible if trial not in on_front])
+    others = others[:: 1 + len(others) // _MAX_DOMINATED]
+    return {
+        "workloads": [graph.name for graph in task.graphs],
+        "board": task.board.name,
+        "macs": sum(graph.macs for graph in task.graphs),
+        "trials": len(history.feasible),
+        "recommended": recommended["id"],
+        "fastest": designs[0]["id"],
+        "smallest": smallest["id"],
+        "clock_mhz": task.clock_mhz,
+        "board_spec": asdict(task.board),
+        "budget": budget(task.board)._asdict(),
+        "limits": history.limits.asked,
+        "correction": task.correction and asdict(task.correction),
+        "designs": designs,
+        "dominated": [[float(f"{figure:.4g}") for figure in row] for row in others],
+        "convergence": _convergence(history),
+    }
+
+
+def _convergence(history: History) -> list[list[float]]:
+    """Numbers of trials, each with the hypervolume by then as a share of the last."""
+    points, final = objectives(history.feasible), objectives(history.front())
+    counts = np.unique(np.geomspace(1, len(points), _CONVERGENCE_POINTS).round()).astype(int)
+    curve, front, counted = [], points[:0], 0
+    for count in counts.tolist():
+        front = np.concatenate([front, points[counted:count]])
+        front, counted = front[front_places(front)], count
+        curve.append([count, round(hypervolume_share(front, final), 5)])
+    return curve
+
+
+def add_own_designs(front: Record, workload: str, alone: History) -> None:
+    """Gives each design the latency of the workload's own best design in no more area."""
+    rivals = [(trial.figures.area, trial.figures.latency_ms) for trial in alone.front()]
+    # Its own search may have missed what the shared one found.
+    rivals += [(d["area"], d["by_workload"][workload]["latency_ms"]) for d in front["designs"]]
+    for design in front["designs"]:
+        own_ms = min(latency_ms for area, latency_ms in rivals if area <= design["area"])
+        design["by_workload"][workload]["own_latency_ms"] = own_ms

@@ -1,0 +1,97 @@
+"""The trials of one search, in order, and the front that they make.
+
+A strategy's proposals depend on its seed and on the figures of earlier trials alone. So a search
+resumes by starting again: the study answers at once for every trial that it has seen.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from codesign.errors import InfeasibleDesign
+from codesign.search.limits import Breach, Limits
+from codesign.search.pareto import Points, front_places
+from codesign.search.study import Study
+from codesign.search.task import OBJECTIVES, Candidate, Figures, Refusal, Task, evaluate
+from codesign.search.workers import Workers
+
+Progress = Callable[[str, int, int], None]  # what is going on, how much is done, and of how much
+
+
+class Trial(NamedTuple):
+    candidate: Candidate
+    figures: Figures
+
+
+class History:
+    def __init__(
+        self, task: Task, limits: Limits, study: Study, workers: Workers, progress: Progress
+    ) -> None:
+        self.task, self.limits, self.progress = task, limits, progress
+        self._study, self._workers = study, workers
+        self.seen: dict[Candidate, Figures | Refusal] = {}
+        self.feasible: list[Trial] = []  # distinct designs within every limit
+        self.near_misses: list[tuple[Breach, Trial]] = []
+        self.failed = 0  # trials that had no schedule, or broke a limit
+        self.resumed = 0  # trials that the study already held
+        self._distinct: set[object] = set()
+        self._front: list[Trial] = []
+        self._sifted = 0  # of `feasible`, into `_front`
+
+    def run(self, candidates: Sequence[Candidate]) -> list[Figures | Refusal]:
+        """Evaluates candidates whose resources fit."""
+        fresh = [each for each in dict.fromkeys(candidates) if each not in self.seen]
+        unknown = [each for each in fresh if each not in self._study.known]
+        outcomes = self._workers.map(evaluate, self.task, unknown)
+        for candidate in fresh:
+            if candidate in self._study.known:
+                self.resumed += 1
+            else:
+                self._study.add(candidate, next(outcomes))
+            self._note(candidate, self._study.known[candidate])
+        return [self.seen[candidate] for candidate in candidates]
+
+    def _note(self, candidate: Candidate, outcome: Figures | Refusal) -> None:
+        self.seen[candidate] = outcome
+        if isinstance(outcome, Refusal):
+            self.failed += 1
+            return
+        trial = Trial(candidate, outcome)
+        if breach := self.limits.worst_breach(outcome._asdict()):
+            self.failed += 1
+            self.near_misses.append((breach, trial))
+        # Two traffic weights may give one schedule, which is then one design.
+        elif (candidate.accelerator, outcome) not in self._distinct:
+            self._distinct.add((candidate.accelerator, outcome))
+            self.feasible.append(trial)
+
+    def front(self) -> list[Trial]:
+        """Fastest first."""
+        if self._sifted < len(self.feasible):
+            entrants = self._front + self.feasible[self._sifted :]
+            self._front = [entrants[place] for place in front_places(objectives(entrants))]
+            self._sifted = len(self.feasible)
+        return self._front
+
+    def leaders(self, count: int) -> list[Trial]:
+        """The front or, while no design is within the limits, those that come nearest."""
+        if self.feasible:
+            return self.front()
+        return [trial for _, trial in sorted(self.near_misses, key=lambda miss: miss[0])[:count]]
+
+    def nothing_fits(self) -> InfeasibleDesign:
+        """The error for a search that found no feasible design."""
+        tried = f"None of the {len(self.seen):,} designs tried fits"
+        if self.near_misses:
+            ratio, limit, message = min(breach for breach, _ in self.near_misses)
+            advice = "Raise that limit, or choose a larger board."
+            return InfeasibleDesign(f"{tried}: the nearest {message}. {advice}", limit, ratio)
+        refusals = [outcome for outcome in self.seen.values() if isinstance(outcome, Refusal)]
+        excess, message = min(refusals)
+        return InfeasibleDesign(f"{tried}. {message}", "buffer", excess)
+
+
+def objectives(trials: Sequence[Trial]) -> Points:
+    rows = [trial.figures.objectives for trial in trials]
+    return np.array(rows, float).reshape(len(rows), len(OBJECTIVES))

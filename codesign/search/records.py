@@ -1,0 +1,122 @@
+"""Designs as the plain records that `front.json` holds."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from codesign.cost.bounds import Bounds, lower_bounds
+from codesign.cost.host import host_ms
+from codesign.cost.resources import Correction, area, estimate_resources, resource_parts
+from codesign.hardware.accelerator import Accelerator
+from codesign.mapping.design import Design
+from codesign.search.task import Candidate, Task, designs_of, energy_mj, latency_ms
+
+Record = dict[str, Any]
+
+
+def candidate_record(task: Task, candidate: Candidate) -> Record:
+    return design_record(designs_of(task, candidate), correction=task.correction)
+
+
+def design_record(designs: Sequence[Design], *, correction: Correction | None = None) -> Record:
+    """One entry of a front's `designs`, from a design for each workload, all on one platform."""
+    platform = designs[0].platform
+    a, board = platform.accelerator, platform.board
+    resources = estimate_resources(platform, correction)
+    bounds = [lower_bounds(design.graph, platform) for design in designs]
+    energies = [energy_mj(design, resources) for design in designs]
+    workloads = {
+        design.graph.name: _workload_figures(design, bound, sum(energy.values()))
+        for design, bound, energy in zip(designs, bounds, energies, strict=True)
+    }
+    totals = _sums(workloads.values())
+    useful_cycles = sum(design.graph.fabric_macs for design in designs) / a.macs_per_cycle
+    array_cycles = sum(design.array_cycles for design in designs)
+    # Bands may skip rows that nothing reads, which the network's count of MACs includes.
+    useful_cycles = min(useful_cycles, array_cycles)
+    schedules = {design.graph.name: design.schedule() for design in designs}
+    identity = json.dumps([asdict(a), platform.clock_mhz, schedules], sort_keys=True)
+    return {
+        "id": "d" + hashlib.sha256(identity.encode()).hexdigest()[:7],
+        "accelerator": asdict(a),
+        "intrinsic": a.intrinsic_name,
+        "macs_per_cycle": a.macs_per_cycle,
+        "clock_mhz": platform.clock_mhz,
+        "basis": "estimated",
+        **totals,
+        "area": area(resources, board),
+        "busy": useful_cycles / max(1, totals["cycles"]),
+        "cycle_parts": {
+            "useful": round(useful_cycles),
+            "padding": array_cycles - round(useful_cycles),
+            "stalled": totals["cycles"] - array_cycles,
+        },
+        "dram_parts": _sums(design.traffic._asdict() for design in designs),
+        "energy_parts": _sums(energies),
+        "resources": resources._asdict(),
+        "resource_parts": {name: part._asdict() for name, part in resource_parts(platform).items()},
+        "buffer_bytes": _buffer_bytes(a),
+        "memory_bytes": max(design.memory_bytes for design in designs),
+        "by_workload": workloads,
+        "layers": [layer for pair in zip(designs, bounds, strict=True) for layer in _layers(*pair)],
+        "schedules": schedules,
+        "results": [],
+    }
+
+
+def _sums(records: Iterable[Mapping[str, Any]]) -> Record:
+    total: Counter[str] = Counter()
+    for record in records:
+        total.update(record)
+    return dict(total)
+
+
+def _workload_figures(design: Design, bounds: Bounds, total_mj: float) -> Record:
+    on_host_ms = host_ms(design.graph, design.platform.board)
+    return {
+        "cycles": design.cycles,
+        "bound_cycles": bounds.network.cycles,
+        "latency_ms": latency_ms(design, on_host_ms),
+        "host_ms": on_host_ms,
+        "energy_mj": total_mj,
+        "dram_bytes": sum(design.traffic),
+        "bound_dram_bytes": bounds.network.dram_bytes,
+    }
+
+
+def _buffer_bytes(a: Accelerator) -> dict[str, int]:
+    return {
+        "inputs": 2 * a.input_depth * a.m * a.k,
+        "weights": 2 * a.weight_depth * a.n * a.k,
+        "residuals": a.residual_depth * a.bus_bytes,
+        "keep": a.keep_bytes,
+    }
+
+
+def _layers(design: Design, bounds: Bounds) -> list[Record]:
+    fused = [group for group in design.groups if group.end - group.start > 1]
+    places = {
+        layer: {"group": number, "bands": group.bands}
+        for number, group in enumerate(fused, start=1)
+        for layer in range(group.start, group.end)
+    }
+    layers = zip(design.graph.layers, design.plans, bounds.layers, strict=True)
+    return [
+        {
+            "workload": design.graph.name,
+            "name": layer.name,
+            "macs": layer.macs,
+            "cycles": plan.cost.cycles,
+            "bound_cycles": bound.cycles,
+            "dram_bytes": sum(plan.cost.traffic),
+            "bound_dram_bytes": bound.dram_bytes,
+            "limit": plan.cost.limit,
+            "mapping": plan.placement.name,
+            "tile": list(plan.tiling.tile),
+            "fused": places.get(index),
+        }
+        for index, (layer, plan, bound) in enumerate(layers)
+    ]

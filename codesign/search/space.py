@@ -1,0 +1,156 @@
+"""The search space: the values that each knob may take, and ways of moving among them."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
+from itertools import product
+from pathlib import Path
+from random import Random
+from typing import Any
+
+from codesign.errors import BadInput, InfeasibleDesign, unknown_name
+from codesign.files import check_format, read_yaml
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import Board
+from codesign.hardware.platform import Platform
+from codesign.mapping.design import FASTEST
+
+FORMAT = 1
+MAX_CHOICES = 256
+
+Point = dict[str, Any]  # a value for each knob
+
+HARDWARE = tuple(field.name for field in fields(Accelerator))
+MEMORIES = ("input_depth", "weight_depth", "residual_depth", "keep_depth", "keep_ram")
+DATAPATH = tuple(knob for knob in HARDWARE if knob not in MEMORIES)
+
+_DEPTHS = tuple(256 * blocks for blocks in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32))
+_KEEP_DEPTHS = tuple(4096 * blocks for blocks in (0, 2, 4, 6, 8, 12, 16, 20, 24, 28, 32, 40, 48))
+_BRAM36_BYTES, _URAM_BYTES = 4096, 32768
+
+
+@dataclass(frozen=True)
+class Space:
+    choices: Mapping[str, tuple[Any, ...]]  # by knob, in rising order
+
+    def lowest(self) -> Point:
+        return {knob: values[0] for knob, values in self.choices.items()}
+
+    def random_point(self, random: Random) -> Point:
+        return {knob: random.choice(values) for knob, values in self.choices.items()}
+
+    def stepped(self, point: Point, knob: str, steps: int) -> Point:
+        """`point` with a knob moved so many choices along, or as far as it goes."""
+        values = self.choices[knob]
+        place = min(max(values.index(point[knob]) + steps, 0), len(values) - 1)
+        return point | {knob: values[place]}
+
+    def nearest(self, knob: str, value: float) -> Any:
+        return min(self.choices[knob], key=lambda choice: abs(choice - value))
+
+    def combinations(self, knobs: tuple[str, ...]) -> Iterator[Point]:
+        for values in product(*(self.choices[knob] for knob in knobs)):
+            yield dict(zip(knobs, values, strict=True))
+
+    def canonical(self, point: Point) -> Point:
+        """A RAM that is absent is of no kind, so all such points are one accelerator."""
+        return point if point["keep_depth"] else point | {"keep_ram": self.choices["keep_ram"][0]}
+
+    def legal(self, point: Point) -> Point | None:
+        """`point`, with each knob that breaks a rule of the architecture turned down."""
+        while True:
+            try:
+                accelerator_at(point)
+            except InfeasibleDesign as why:
+                lower = self.stepped(point, why.rule, -1)
+                if lower == point:
+                    return None
+                point = lower
+            else:
+                return self.canonical(point)
+
+
+def accelerator_at(point: Point) -> Accelerator:
+    return Accelerator(**{knob: point[knob] for knob in HARDWARE})
+
+
+def default_space(board: Board) -> Space:
+    rams = ("bram", "uram") if board.uram else ("bram",)
+    ram_bytes = max(board.bram36 * _BRAM36_BYTES, board.uram * _URAM_BYTES)
+    widths = tuple(bits for bits in (32, 64, 128) if bits <= board.port_bits)
+    return Space(
+        {
+            "m": tuple(range(1, 17)),
+            "n": (1, 2, 4, 8, 16, 32),
+            "k": (4, 8, 16, 32),
+            "input_depth": _DEPTHS,
+            "weight_depth": _DEPTHS,
+            "residual_depth": (512, 1024, 2048, 4096),
+            "bus_bits": widths,
+            "weight_ports": (1, 2, 3),
+            "epilogue_lanes": tuple(lanes for lanes in (1, 2, 4, 8, 16) if 8 * lanes <= widths[-1]),
+            "weight_ram": rams,
+            "packed": (False, True),
+            "keep_depth": tuple(d for d in _KEEP_DEPTHS if d * widths[-1] // 8 <= ram_bytes),
+            "keep_ram": rams,
+            "traffic_weight": (FASTEST, 1.0),
+        }
+    )
+
+
+def load_space(path: Path | None, board: Board) -> Space:
+    """The board's default space, with the knobs that the file names narrowed or widened."""
+    choices = dict(default_space(board).choices)
+    if path is None:
+        return Space(choices)
+    data = read_yaml(path)
+    check_format(data.pop("format", FORMAT), FORMAT, path)
+    for knob, given in data.items():
+        if knob not in choices:
+            raise unknown_name("key", knob, ["format", *choices], str(path))
+        values = _within(given, choices[knob], knob, path) if isinstance(given, dict) else given
+        values = values if isinstance(values, list) else [values]
+        if not 1 <= len(values) <= MAX_CHOICES:
+            raise BadInput(
+                f"In {path}, {knob} has {len(values)} values; give it from 1 to {MAX_CHOICES}."
+            )
+        choices[knob] = tuple(sorted({_checked(value, knob, board, path) for value in values}))
+    return Space(choices)
+
+
+def _within(ends: dict[Any, Any], defaults: tuple[Any, ...], knob: str, path: Path) -> list[Any]:
+    for key, end in ends.items():
+        if key not in ("min", "max"):
+            raise unknown_name("key", str(key), ("min", "max"), f"{knob} of {path}")
+        if type(end) not in (int, float) or isinstance(defaults[0], str | bool):
+            raise BadInput(f"In {path}, {knob} cannot have a {key} of {end!r}; list its values.")
+    low, high = ends.get("min", defaults[0]), ends.get("max", defaults[-1])
+    values = [value for value in defaults if low <= value <= high]
+    if not values:
+        raise BadInput(
+            f"In {path}, the range of {knob} holds none of its usual values, "
+            f"{', '.join(map(str, defaults))}; widen it, or list the values."
+        )
+    return values
+
+
+def _checked(value: Any, knob: str, board: Board, path: Path) -> Any:
+    """`value`, if any accelerator on the board can have it."""
+    if knob == "traffic_weight":
+        if type(value) not in (int, float) or not 0 <= value <= 1e6:
+            raise BadInput(f"In {path}, {knob} has {value!r}, but it must be from 0 to 1000000.")
+        return float(value)
+    roomy = vars(Accelerator(1, 64, 64, 2, 2, bus_bits=128 if knob == "epilogue_lanes" else 32))
+    if isinstance(roomy[knob], str):
+        if str(value).lower() not in ("bram", "uram"):
+            raise unknown_name("RAM", str(value), ("bram", "uram"), f"{knob} of {path}")
+        value = value.lower()
+    elif type(value) is not type(roomy[knob]):
+        kind = "true or false" if isinstance(roomy[knob], bool) else "a whole number"
+        raise BadInput(f"In {path}, {knob} has {value!r}, but each value must be {kind}.")
+    try:
+        accelerator = accelerator_at(roomy | {knob: value})
+        if knob != "epilogue_lanes":
+            Platform(accelerator, board, board.clock_mhz)
+    except InfeasibleDesign as why:
+        raise BadInput(f"In {path}, {why}") from None
+    return value

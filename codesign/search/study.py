@@ -1,0 +1,174 @@
+"""The Optuna study that holds every evaluation, so that none is lost or done twice."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+from optuna.storages.journal import BaseJournalBackend
+from optuna.trial import FrozenTrial, TrialState
+
+from codesign.errors import BadInput, CodesignError, MissingTool
+from codesign.hardware.accelerator import MAX_DEPTH, MAX_KEEP_DEPTH, MAX_M
+from codesign.search.space import accelerator_at
+from codesign.search.task import OBJECTIVES, Candidate, Figures, Refusal, Task
+
+Storage = optuna.storages.BaseStorage
+
+# Wide enough for any space, since a database holds a parameter to its first distribution.
+_DISTRIBUTIONS: dict[str, BaseDistribution] = {
+    "m": IntDistribution(1, MAX_M),
+    "n": IntDistribution(1, 64),
+    "k": IntDistribution(4, 64),
+    "input_depth": IntDistribution(2, MAX_DEPTH),
+    "weight_depth": IntDistribution(2, MAX_DEPTH),
+    "residual_depth": IntDistribution(2, MAX_DEPTH),
+    "bus_bits": IntDistribution(32, 128),
+    "weight_ports": IntDistribution(1, 3),
+    "epilogue_lanes": IntDistribution(1, 16),
+    "weight_ram": CategoricalDistribution(("bram", "uram")),
+    "packed": CategoricalDistribution((False, True)),
+    "keep_depth": IntDistribution(0, MAX_KEEP_DEPTH),
+    "keep_ram": CategoricalDistribution(("bram", "uram")),
+    "traffic_weight": FloatDistribution(0, 1e6),
+}
+
+
+class Study:
+    """One task's evaluations. Searches with other seeds, limits or strategies share them."""
+
+    def __init__(self, task: Task, storage: Storage) -> None:
+        names = " + ".join(graph.name for graph in task.graphs)
+        self.name = f"{names[:200]} on {task.board.name} ({task.digest})"
+        with storage_errors():
+            self._study = optuna.create_study(
+                storage=storage,
+                study_name=self.name,
+                directions=["minimize"] * len(OBJECTIVES),
+                load_if_exists=True,
+            )
+            self._study.set_user_attr("objectives", OBJECTIVES)
+            finished = (TrialState.COMPLETE, TrialState.PRUNED)
+            self.known = dict(map(_stored, self._study.get_trials(deepcopy=False, states=finished)))
+
+    def add(self, candidate: Candidate, outcome: Figures | Refusal) -> None:
+        attributes: dict[str, Any] = {"scheduler": candidate.scheduler, "tiles": candidate.tiles}
+        fits = isinstance(outcome, Figures)
+        if isinstance(outcome, Figures):
+            attributes["memory_mib"] = outcome.memory_mib
+        else:
+            attributes |= {"refusal": outcome.message, "excess": str(outcome.excess)}
+        settings = vars(candidate.accelerator) | {"traffic_weight": candidate.traffic_weight}
+        trial = optuna.trial.create_trial(
+            state=TrialState.COMPLETE if fits else TrialState.PRUNED,
+            values=outcome.objectives if isinstance(outcome, Figures) else None,
+            params={name: settings[name] for name in _DISTRIBUTIONS},
+            distributions=_DISTRIBUTIONS,
+            user_attrs=attributes,
+        )
+        with storage_errors():
+            self._study.add_trial(trial)
+        self.known[candidate] = outcome
+
+
+def _stored(trial: FrozenTrial) -> tuple[Candidate, Figures | Refusal]:
+    params, attributes = trial.params, trial.user_attrs
+    candidate = Candidate(
+        accelerator_at(params),
+        params["traffic_weight"],
+        attributes["scheduler"],
+        tuple(attributes["tiles"]),
+    )
+    if trial.state == TrialState.PRUNED:
+        return candidate, Refusal(float(attributes["excess"]), attributes["refusal"])
+    return candidate, Figures._make([*trial.values, attributes["memory_mib"]])
+
+
+class Journal(BaseJournalBackend):
+    """Optuna's journal file, for one writer.
+
+    Optuna's own backend locks and syncs for each line, and a kill leaves its lock behind.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._unread: list[dict[str, Any]] = []
+        whole_bytes = 0
+        with path.open("a+b") as file:
+            file.seek(0)
+            # What a kill or a full disk cut short is dropped, and evaluated again.
+            for line in file:
+                try:
+                    self._unread.append(json.loads(line if line.endswith(b"\n") else b""))
+                except ValueError:
+                    break
+                whole_bytes += len(line)
+            file.truncate(whole_bytes)
+
+    def read_logs(self, log_number_from: int) -> Iterable[dict[str, Any]]:
+        unread, self._unread = self._unread, []
+        return unread
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        lines = [json.dumps(log, separators=(",", ":")) + "\n" for log in logs]
+        try:
+            with self._path.open("a", encoding="utf-8") as file:
+                file.writelines(lines)
+        except OSError as error:
+            raise BadInput(
+                f"Cannot write {self._path}: {error.strerror}. The trials so far are safe: "
+                "make room, and the same command carries on."
+            ) from None
+        self._unread += map(json.loads, lines)
+
+
+def open_storage(url: str | None, journal: Path) -> Storage:
+    """The database at `url`, a journal at a redis:// URL or a path, or else the run's journal."""
+    with storage_errors():
+        if url is None:
+            return optuna.storages.JournalStorage(Journal(journal))
+        if url.startswith(("redis://", "rediss://")):
+            return optuna.storages.JournalStorage(optuna.storages.journal.JournalRedisBackend(url))
+        if "://" not in url and url.endswith(".log"):
+            return optuna.storages.JournalStorage(optuna.storages.journal.JournalFileBackend(url))
+        if "://" not in url:
+            raise BadInput(
+                f"--storage is {url!r}; give a URL such as sqlite:///study.db, or a journal file "
+                "that ends in .log."
+            )
+        return optuna.storages.get_storage(url)
+
+
+@contextmanager
+def storage_errors() -> Iterator[None]:
+    """Each database driver has errors of its own, and none is a bug of the search."""
+    try:
+        yield
+    except CodesignError:
+        raise
+    except ImportError as error:
+        missing = error.__cause__ or error
+        raise MissingTool(f"The storage needs a driver that pip can install: {missing}.") from None
+    except Exception as error:
+        cause = str(error.__cause__ or error).splitlines()[0].rstrip(".")
+        raise BadInput(
+            f"The study's storage failed: {cause}. Mend that, and the same command carries on."
+        ) from None
+
+
+@contextmanager
+def quiet_optuna() -> Iterator[None]:
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.ERROR)
+    try:
+        yield
+    finally:
+        optuna.logging.set_verbosity(verbosity)

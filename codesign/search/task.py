@@ -1,0 +1,148 @@
+"""What a search is for, what it proposes, and what a proposal turns out to be worth."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import codesign
+from codesign.cost.energy import energy_parts_mj
+from codesign.cost.host import host_ms
+from codesign.cost.resources import Correction, Resources, area, estimate_resources
+from codesign.errors import InfeasibleDesign
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import Board
+from codesign.hardware.platform import Platform
+from codesign.ir.graph import Graph
+from codesign.mapping.design import FASTEST, Design, best_design
+from codesign.mapping.plans import Tiler
+from codesign.search.plain_tilings import default_tiling, sampled_tiling
+
+OBJECTIVES = ("latency_ms", "energy_mj", "area")
+Objectives = tuple[float, float, float]
+
+
+@dataclass(frozen=True)
+class Task:
+    """All that a candidate's figures depend on."""
+
+    graphs: tuple[Graph, ...]
+    board: Board
+    clock_mhz: float
+    correction: Correction | None = None
+
+    def platform(self, accelerator: Accelerator) -> Platform:
+        return Platform(accelerator, self.board, self.clock_mhz)
+
+    def resources(self, accelerator: Accelerator) -> Resources:
+        return estimate_resources(self.platform(accelerator), self.correction)
+
+    def resource_figures(self, accelerator: Accelerator) -> dict[str, float]:
+        resources = self.resources(accelerator)
+        return resources._asdict() | {"area": area(resources, self.board)}
+
+    @cached_property
+    def host_ms(self) -> tuple[float, ...]:
+        return tuple(host_ms(graph, self.board) for graph in self.graphs)
+
+    @cached_property
+    def shapes_digest(self) -> str:
+        """Tells apart workloads that share a name."""
+        shapes = [
+            (layer.name, str(layer.operator), layer.operator.loops, layer.source, layer.residual)
+            for graph in self.graphs
+            for layer in graph.layers
+        ]
+        tensors = [
+            (name, tensor.shape, tensor.dtype, tensor.within)
+            for graph in self.graphs
+            for name, tensor in sorted(graph.tensors.items())
+        ]
+        return _digest(repr((shapes, tensors)).encode())
+
+    @cached_property
+    def digest(self) -> str:
+        """Stored figures hold only for the task, and the model, that gave them."""
+        setting = (self.shapes_digest, self.host_ms, self.board, self.clock_mhz, self.correction)
+        return _digest(repr((setting, model_digest())).encode())
+
+
+@cache
+def model_digest() -> str:
+    package = Path(codesign.__file__).parent
+    folders = (package / name for name in ("hardware", "cost", "mapping"))
+    files = [path for folder in folders for path in sorted(folder.glob("*.py"))]
+    files += [Path(__file__), Path(__file__).with_name("plain_tilings.py")]
+    return _digest(b"".join(path.read_bytes() for path in files))
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:10]
+
+
+class Candidate(NamedTuple):
+    accelerator: Accelerator
+    traffic_weight: float = FASTEST
+    scheduler: Literal["best", "default", "sampled"] = "best"
+    tiles: tuple[int, ...] = ()  # for the `sampled` scheduler
+
+
+class Figures(NamedTuple):
+    """Sums over the workloads, but for `memory_mib`: one workload is loaded at a time."""
+
+    latency_ms: float
+    energy_mj: float
+    area: float
+    memory_mib: float
+
+    @property
+    def objectives(self) -> Objectives:
+        return self.latency_ms, self.energy_mj, self.area
+
+
+class Refusal(NamedTuple):
+    """Why no schedule fits."""
+
+    excess: float
+    message: str
+
+
+def designs_of(task: Task, candidate: Candidate) -> list[Design]:
+    """A design for each workload."""
+    platform = task.platform(candidate.accelerator)
+    if candidate.scheduler == "best":
+        return [best_design(graph, platform, candidate.traffic_weight) for graph in task.graphs]
+    method: Tiler = default_tiling
+    if candidate.scheduler == "sampled":
+        method = sampled_tiling(task.graphs, candidate.accelerator, candidate.tiles)
+    return [best_design(graph, platform, fusion=False, method=method) for graph in task.graphs]
+
+
+def evaluate(task: Task, candidate: Candidate) -> Figures | Refusal:
+    try:
+        designs = designs_of(task, candidate)
+    except InfeasibleDesign as why:
+        return Refusal(why.excess, str(why))
+    resources = task.resources(candidate.accelerator)
+    return Figures(
+        latency_ms=sum(map(latency_ms, designs, task.host_ms)),
+        energy_mj=sum(sum(energy_mj(design, resources).values()) for design in designs),
+        area=area(resources, task.board),
+        memory_mib=max(design.memory_bytes for design in designs) / 2**20,
+    )
+
+
+def latency_ms(design: Design, on_host_ms: float) -> float:
+    return design.cycles / design.platform.clock_mhz / 1e3 + on_host_ms
+
+
+def energy_mj(design: Design, resources: Resources) -> dict[str, float]:
+    return energy_parts_mj(
+        design.platform,
+        design.cycles,
+        design.array_cycles,
+        sum(design.traffic),
+        resources.lut,
+        design.keep_traffic_bytes,
+    )
