@@ -27,7 +27,7 @@ def check_output(out: Path) -> None:
         read_own_manifest(out)
 
 
-def write_project(design: Design, out: Path, **origin: Any) -> dict[str, Any]:
+def write_project(design: Design, out: Path, /, **origin: Any) -> dict[str, Any]:
     """Gives the manifest. `origin` has its keys that say where the design came from."""
     check_output(out)
     platform, schedules = design.platform, schedule_files(design)
