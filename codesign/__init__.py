@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from codesign.api.generate import generate
     from codesign.api.inspect import inspect
     from codesign.api.match import match
+    from codesign.api.register_intrinsic import register_intrinsic
+    from codesign.api.register_operator import register_operator
     from codesign.api.report import report
     from codesign.api.run import run
     from codesign.api.schedule import schedule
@@ -35,6 +37,8 @@ __all__ = [
     "generate",
     "inspect",
     "match",
+    "register_intrinsic",
+    "register_operator",
     "report",
     "run",
     "schedule",

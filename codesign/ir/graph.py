@@ -97,6 +97,12 @@ class Layer:
     # The second operand, if it comes at run time: an input port's tensor that nothing else reads.
     # Its zero point and the source's are then 0.
     weights: str | None = None
+    note: str = ""  # for `inspect`: what the user wrote, and how it is rounded
+    spare_macs: int = 0  # of the operator's, those that only its layout calls for
+
+    @property
+    def macs(self) -> int:
+        return self.operator.macs - self.spare_macs
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class Graph:
 
     @property
     def fabric_macs(self) -> int:
-        return sum(layer.operator.macs for layer in self.layers)
+        return sum(layer.macs for layer in self.layers)
 
     @property
     def macs(self) -> int:

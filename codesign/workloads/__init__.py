@@ -6,6 +6,7 @@ from pathlib import Path
 
 from codesign.files import read_yaml
 from codesign.ir.graph import Graph
+from codesign.workloads import formats
 from codesign.workloads.calibration import calibrate, integer_graph, needs_calibration, with_scales
 from codesign.workloads.catalogue import read_network
 from codesign.workloads.network import Network, Progress
@@ -25,6 +26,8 @@ def load_workload(
     workload: str | Path, *, sizes: Mapping[str, int] | None = None, layers: str | None = None
 ) -> Graph:
     """The shapes of a built-in network or a model file. Nothing is downloaded."""
+    if formats.reads(workload):
+        return formats.shapes_graph(workload, sizes or {}, layers)
     return select_layers(read_network(workload, sizes or {}, False, _quiet).graph(), layers)
 
 
@@ -40,6 +43,10 @@ def quantise_workload(
 ) -> Graph:
     """The layers of `load_workload`, with the integers that run them."""
     progress = progress or _quiet
+    if formats.reads(workload):
+        if calibration or preprocess:
+            progress("This workload is in integers already, so it is not calibrated or preprocessed")
+        return formats.runnable_graph(workload, sizes or {}, layers, random_weights)
     settings = None if preprocess is None else read_yaml(Path(preprocess))
     files = [] if calibration is None else calibration_files(Path(calibration))
     network = read_network(workload, sizes or {}, not random_weights, progress)

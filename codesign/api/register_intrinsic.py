@@ -1,0 +1,9 @@
+"""Users' own intrinsics."""
+
+from codesign.hardware.intrinsic import register
+from codesign.workloads.expressions import syntax
+
+
+def register_intrinsic(name: str, compute: str) -> None:
+    """Lets `match` in this process take the intrinsic `name`, whose sides are `compute`'s loops."""
+    register(name.lower(), syntax.parse(compute))
