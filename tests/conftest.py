@@ -72,3 +72,40 @@ def resnet_project(tmp_path_factory):
     except codesign.MissingTool as error:
         missing(str(error))
     return folder / "project"
+
+
+@pytest.fixture
+def copy_of(tmp_path):
+    """`copy_of(project)` gives a copy that the test may change."""
+    return lambda project: shutil.copytree(project, tmp_path / "copy")
+
+
+@pytest.fixture(scope="session")
+def cat():
+    """A photograph of ImageNet's class 285."""
+    import skimage.data
+
+    return Path(skimage.data.data_dir) / "chelsea.png"
+
+
+@pytest.fixture(scope="session")
+def tiny_original(tmp_path_factory):
+    """One `tiny_project` for all. Copy it before changing it."""
+    from tests.support.projects import tiny_project
+
+    return tiny_project(tmp_path_factory.mktemp("tiny") / "project")
+
+
+@pytest.fixture(scope="session")
+def text_original(tmp_path_factory):
+    from tests.support.programs import PLATFORMS
+    from tests.support.projects import project_for
+    from tests.support.text_model import text_graph
+
+    return project_for(text_graph(), PLATFORMS["gemm"], tmp_path_factory.mktemp("text") / "project")
+
+
+@pytest.fixture
+def text_project(text_original, copy_of):
+    """A project with host steps, which the test may change."""
+    return copy_of(text_original)

@@ -10,6 +10,7 @@ from codesign.files import read_text
 
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEADINGS = {"label", "class", "target", "category", "truth"}
+_NUMBER = r"-?\d+(\.\d*|,0{1,2})?(e[-+]?\d+)?"  # 1,000 is no 1
 _FORM = "each line should be FILE,CLASS, where CLASS is an index from 0 or the class's name"
 
 
@@ -100,12 +101,13 @@ def _unambiguous(pairs: list[tuple[str, str]]) -> dict[str, str]:
 def _class_index(label: str, names: Sequence[str], classes: int, where: str) -> int:
     wanted = label.lower()
     matches = [index for index, name in enumerate(names) if name.lower() == wanted]
-    if not matches and (number := re.fullmatch(r"(-?\d{1,9})([.,]0*)?", label)):
-        if not 0 <= int(number[1]) < classes:
+    if not matches and re.fullmatch(_NUMBER, wanted):
+        number = float(wanted.replace(",", "."))
+        if not (0 <= number < classes and number.is_integer()):
             raise BadInput(
                 f"{where} has the class {label}, but the model's are 0 to {classes - 1}."
             )
-        return int(number[1])
+        return int(number)
     # ImageNet's names are lists of synonyms.
     matches = matches or [at for at, name in enumerate(names) if wanted in name.lower().split(", ")]
     if len(matches) > 1:

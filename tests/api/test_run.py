@@ -4,7 +4,6 @@ import sys
 
 import numpy as np
 import pytest
-from tests.support.projects import tiny_project
 
 import codesign
 from codesign.hosts.results import npz_bytes
@@ -12,8 +11,8 @@ from tests.support.boards import edit_manifest, random_input, read_npz
 
 
 @pytest.fixture
-def project(tmp_path):
-    return tiny_project(tmp_path / "project")
+def project(tiny_original, copy_of):
+    return copy_of(tiny_original)
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from tests.support.hls_rules import RULES, Kernel
 WIDE = {"bus_bits": 128, "epilogue_lanes": 16, "packed": True, "weight_ram": "uram"}
 DESIGNS = {
     "gemm": ("pynq-z2", 3, 16, 8, {"bus_bits": 64, "epilogue_lanes": 4, "packed": True}),
-    "gemm, 2 ports": ("pynq-z2", 2, 4, 8, {"weight_ports": 2}),
-    "gemm, 3 ports": ("kv260", 7, 16, 16, {"weight_ports": 3, **WIDE}),
+    "gemm, 2 ports": ("pynq-z2", 2, 4, 8, {"weight_ports": 2, "keep_depth": 512}),
+    "gemm, 3 ports": ("kv260", 7, 16, 16, {"weight_ports": 3, "keep_depth": 8192, **WIDE}),
     "gemv": ("ultra96", 1, 8, 4, {}),
     "gemv, 2 ports": ("zcu104", 1, 32, 16, {"weight_ports": 2, **WIDE}),
     "gemv, 3 ports": ("pynq-z1", 1, 8, 8, {"weight_ports": 3, "packed": True}),
@@ -71,6 +71,9 @@ MUTATIONS = [
     ("streams_state_their_depth", r"#pragma HLS stream variable=residuals .*", ""),
     ("a_bundle_has_one_reader_and_one_writer", r"bundle=gmem_weights0", "bundle=gmem_data"),
     ("a_bundle_has_one_reader_and_one_writer", r"( +store\(outputs.*\n)", r"\1\1"),
+    ("a_ram_outside_is_a_sized_array_with_one_port_and_one_user", r" storage_type=ram_1p", ""),
+    ("a_ram_outside_is_a_sized_array_with_one_port_and_one_user",
+     r"read_inputs\(inputs, keep_read", "read_inputs(inputs, keep_write"),
     ("memory_is_read_first_and_written_last", r"words\.write\(run\[word\]\)",
      "words.write(run[word] + words.read())"),
     ("memory_is_reached_in_bursts", r"(run\[word\] = )", r"if (word < 9) \1"),

@@ -6,7 +6,6 @@ import sys
 
 import numpy as np
 import pytest
-from tests.support.projects import tiny_project
 
 from tests.support.boards import (
     edit_file,
@@ -21,8 +20,8 @@ from tests.support.boards import (
 
 
 @pytest.fixture
-def project(tmp_path):
-    return tiny_project(tmp_path / "it's a $project")
+def project(tiny_original, copy_of, tmp_path):
+    return copy_of(tiny_original).rename(tmp_path / "it's a $project")
 
 
 @pytest.fixture

@@ -2,7 +2,6 @@ import threading
 
 import numpy as np
 import pytest
-from tests.support.projects import tiny_project
 
 from codesign.hosts import Driver, DriverError
 from codesign.hosts.project import read_manifest
@@ -11,9 +10,9 @@ from codesign.simulate.device import SimulatedBuffer, SimulatedFabric
 from tests.support.boards import random_input, read_npz
 
 
-@pytest.fixture(scope="module")
-def project(tmp_path_factory):
-    return tiny_project(tmp_path_factory.mktemp("driver") / "project")
+@pytest.fixture
+def project(tiny_original):
+    return tiny_original
 
 
 @pytest.fixture

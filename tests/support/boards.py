@@ -151,6 +151,10 @@ def random_input(project, path, seed=0):
         arrays[port["name"]] = scaled.astype(port["dtype"])
     path.parent.mkdir(exist_ok=True)
     np.savez(path, **arrays)
+    return reference_outputs(project, path)
+
+
+def reference_outputs(project, path):
     with tempfile.TemporaryDirectory() as scratch:
         codesign.run(project, input=path, on="reference", output=Path(scratch) / "expected.npz")
         return read_npz(Path(scratch) / "expected.npz")

@@ -17,7 +17,10 @@ _BURSTS = (
 )
 # The options of each pragma, and the values of those that take a fixed word.
 _PRAGMAS = {
-    "interface": {"mode", "port", "offset", "bundle", "depth", "max_widen_bitwidth", *_BURSTS},
+    "interface": {
+        *("mode", "port", "offset", "bundle", "depth", "max_widen_bitwidth", *_BURSTS),
+        *("storage_type", "latency"),
+    },
     "array_partition": {"variable", "type", "factor", "dim"},
     "array_reshape": {"variable", "type", "factor", "dim"},
     "aggregate": {"variable", "compact"},
@@ -33,7 +36,9 @@ _PRAGMAS = {
     "inline": {"off"},
 }
 _VALUES = {
-    ("interface", "mode"): {"m_axi", "s_axilite", "ap_ctrl_hs", "ap_ctrl_chain", "ap_ctrl_none"},
+    ("interface", "mode"): {
+        *("m_axi", "s_axilite", "ap_memory", "ap_ctrl_hs", "ap_ctrl_chain", "ap_ctrl_none"),
+    },
     ("array_partition", "type"): {"complete", "cyclic", "block"},
     ("bind_storage", "type"): {"ram_1p", "ram_2p", "ram_s2p", "ram_t2p", "rom_1p", "fifo"},
     ("bind_storage", "impl"): {"bram", "lutram", "uram", "srl"},
@@ -56,7 +61,10 @@ class Kernel:
         self.functions = {block.name: block for block in self.root.walk() if block.name}
         self.top = self.functions[TOP]
         self.regions = [block for block in self.root.walk() if block.own_pragmas("dataflow")]
-        self.masters = self.interfaces("m_axi")
+        self.masters, self.rams = self.interfaces("m_axi"), self.interfaces("ap_memory")
+        self.arguments = {  # those that have registers
+            name: text for name, text in self.top.parameters.items() if name not in self.rams
+        }
 
     def interfaces(self, mode):
         return {o["port"]: o for o in self.top.all_pragmas("interface") if o["mode"] == mode}
@@ -108,9 +116,9 @@ class Kernel:
     def channels(self, region):
         return [found[1] for text in region.statements if (found := _declared(text))]
 
-    def master_users(self):
-        """Each m_axi pointer's readers and writers in the region that the top calls."""
-        for port in self.masters:
+    def port_users(self, ports):
+        """Each port's readers and writers in the region that the top calls."""
+        for port in ports:
             for _, callee, parameter, _ in self.passed_to(self.top, port):
                 if callee in self.regions:
                     yield port, callee, self.users(callee, parameter)
@@ -219,7 +227,7 @@ def multiplies_are_free_to_fuse(kernel):
 @rule
 def every_argument_is_on_one_control_slave(kernel):
     slaves = kernel.interfaces("s_axilite")
-    for port in [*kernel.top.parameters, "return"]:
+    for port in [*kernel.arguments, "return"]:
         if slaves.get(port, {}).get("bundle") != "control":
             yield f"{port} is not on the control slave"
 
@@ -319,16 +327,28 @@ def streams_state_their_depth(kernel):
 @rule
 def a_bundle_has_one_reader_and_one_writer(kernel):
     users = defaultdict(set)
-    for port, _, found in kernel.master_users():
+    for port, _, found in kernel.port_users(kernel.masters):
         for kind, positions in found.items():
             users[kernel.masters[port].get("bundle"), kind] |= set(positions)
     yield from (f"{key} is shared" for key, positions in users.items() if len(positions) > 1)
 
 
 @rule
+def a_ram_outside_is_a_sized_array_with_one_port_and_one_user(kernel):
+    """Unasked, HLS may give it a second port, which the block design would leave open."""
+    for port, _, users in kernel.port_users(kernel.rams):
+        if kernel.rams[port].get("storage_type") != "ram_1p":
+            yield f"{port} may get two ports"
+        if not re.search(r"\[\w+\]$", kernel.top.parameters[port]):
+            yield f"{port} has no size"
+        if len(users["read"] + users["write"]) != 1:
+            yield f"{port} has {users}"
+
+
+@rule
 def memory_is_read_first_and_written_last(kernel):
-    """A process that reads DRAM takes only commands, and one that writes it feeds no other."""
-    for port, region, users in kernel.master_users():
+    """A process that reads memory takes only commands, and one that writes it feeds no other."""
+    for port, region, users in kernel.port_users(kernel.masters | kernel.rams):
         for name in kernel.channels(region):
             channel = kernel.users(region, name)
             is_command = "Command>" in region.declaration(name)
@@ -417,7 +437,7 @@ def no_pipeline_updates_a_ram(kernel):
 def registers_are_where_the_driver_expects(kernel):
     """From 0x10 in the order of the arguments, each with a spare word after it."""
     offsets, offset = {"CTRL": 0}, 0x10
-    for port, declaration in kernel.top.parameters.items():
+    for port, declaration in kernel.arguments.items():
         wide = port in kernel.masters or "64" in declaration
         offsets |= {f"{port}_1": offset, f"{port}_2": offset + 4} if wide else {port: offset}
         offset += 12 if wide else 8

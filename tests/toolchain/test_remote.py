@@ -10,16 +10,16 @@ import sys
 
 import numpy as np
 import pytest
-from tests.support.projects import tiny_project
 
 from tests.support.boards import (
     DEVICE,
     edit_manifest,
     make_board,
-    random_input,
     read_npz,
+    reference_outputs,
 )
 from tests.support.sshd import PASSWORD, running_server
+from tests.support.text_model import text_inputs
 
 AWKWARD = "a \"b\" 'c' $(touch owned) $HOME"
 
@@ -34,8 +34,8 @@ def server(need, tmp_path_factory):
 
 
 @pytest.fixture
-def project(tmp_path, server, pynq_python):
-    project = tiny_project(tmp_path / AWKWARD)
+def project(text_project, tmp_path, server, pynq_python):
+    project = text_project.rename(tmp_path / AWKWARD)
     server.install_python(pynq_python, "-I", DEVICE, make_board(project))
     yield project
     assert server.left_in_home() == []
@@ -43,7 +43,8 @@ def project(tmp_path, server, pynq_python):
 
 @pytest.fixture
 def expected(project):
-    return random_input(project, project / f"{AWKWARD}.npz")
+    np.savez(project / f"{AWKWARD}.npz", **text_inputs())
+    return reference_outputs(project, project / f"{AWKWARD}.npz")
 
 
 def command(project, host):
@@ -99,6 +100,7 @@ def test_ssh_and_sudo_each_ask_once(server, project, expected):
         True,
     )
     np.testing.assert_equal(read_npz(project / "y.npz"), expected)
+    assert (result["host_basis"], result["host_ms"] > 0) == ("measured", True)
     assert screen.count("'s password: ") == screen.count("[sudo] password for student: ") == 1
     assert PASSWORD not in screen
 
@@ -115,6 +117,13 @@ def test_what_the_board_finds_wrong_comes_back(server, project, expected):
     status, result = without_terminal(server, project, "trusted@board")
     assert status == 1
     assert result["error"].startswith("On trusted@board: Wrong bitstream")
+
+
+def test_a_wrong_answer_from_the_board_is_caught(server, project, expected):
+    first, second = json.loads((project / "manifest.json").read_text())["starts"]
+    edit_manifest(project, starts=[first, second | {"code_offset": 0}])
+    status, result = without_terminal(server, project, "trusted@board")
+    assert (status, result["matches_reference"]) == (1, False)
 
 
 def test_a_machine_that_is_no_pynq_board(server, project, expected):

@@ -20,7 +20,7 @@ def read(tmp_path, text, names=NAMES, files=FILES):
         "2\tdata\\1.npy\n1\tdata/my cat.JPG\n",
         '1.npy  2\n"my cat.JPG" 1\n',
         '1,CUP\nmy cat,"tabby, tabby cat"\n',
-        "id,file,label,note\n0,1.npy,2.0,\n1,my cat.JPG,tabby cat,asleep\n",
+        "id,file,label,note\n0,1.npy,2.00e+00,\n1,my cat.JPG,tabby cat,asleep\n",
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, text):
