@@ -9,9 +9,10 @@ from typing import Any
 from codesign.api.record import record_result
 from codesign.emit.vendor import TIME_LIMIT_MIN
 from codesign.errors import BadInput, unknown_name
-from codesign.files import read_json, read_text
+from codesign.files import read_json
 from codesign.hardware.clock import ROUNDING_MHZ, fabric_clock_mhz
 from codesign.hardware.platform import Platform, load_platform
+from codesign.simulate.verilate import read_sources
 from codesign.toolchain import store
 from codesign.toolchain.flow import SCRIPT, run_flow
 from codesign.toolchain.results import (
@@ -120,13 +121,7 @@ def _load(project: Path, clock_mhz: float | None) -> Platform:
 
 
 def _with_yosys(project: Path, platform: Platform, say: Callable[[str], None]) -> dict[str, Any]:
-    rtl = {
-        path.relative_to(project).as_posix(): read_text(path)
-        for path in sorted((project / "rtl").glob("*.v*"))
-        if path.suffix in (".v", ".vh")
-    }
-    if not rtl:
-        raise BadInput(f"{project / 'rtl'} holds no Verilog; run `codesign generate` again.")
+    rtl = read_sources(project)
     say("Synthesising the Verilog with Yosys")
     found = synthesise(rtl, platform.board.family)
     summary = summarise(platform, "yosys", "rtl", found["resources"])

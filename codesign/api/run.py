@@ -11,6 +11,7 @@ from codesign.api.driver_errors import driver_errors
 from codesign.api.record import record_result
 from codesign.errors import BadInput, unknown_name
 from codesign.files import write_file
+from codesign.hardware.platform import load_platform
 from codesign.hosts.board import check_overlay
 from codesign.hosts.driver import READ, WRITTEN, Driver
 from codesign.hosts.inputs import input_arrays
@@ -21,6 +22,7 @@ from codesign.ir.reference import run_model, run_reference
 from codesign.ir.storage import load_graph
 from codesign.simulate import csim, verilator
 from codesign.simulate.device import SimulatedFabric
+from codesign.simulate.trace import write_trace
 from codesign.toolchain.remote import run_on_board
 
 Arrays = dict[str, NDArray[Any]]
@@ -34,6 +36,7 @@ class _Outcome(NamedTuple):
     outputs: Arrays
     trace: Arrays
     timing: dict[str, Any]
+    stalls: dict[str, int] | None = None
 
 
 def run(
@@ -43,14 +46,16 @@ def run(
     on: str = "csim",
     output: str | Path | None = None,
     host: str | None = None,
+    trace: str | Path | None = None,
     progress: Progress | None = None,
 ) -> dict[str, Any]:
     """Runs `input` (a picture, .npy or .npz) through a project, and writes `output` (.npz).
 
     `on` is "csim", "rtl", "reference" or "board"; `host` is the board's USER@HOST. A wrong answer
-    raises nothing: `matches_reference` is false, and `mismatch` says where.
+    raises nothing: `matches_reference` is false, and `mismatch` says where. On "rtl", `stalls` has
+    the cycles by what the array was doing, and `trace` names a file for a Perfetto timeline.
     """
-    _check_options(on, host, output)
+    _check_options(on, host, output, trace)
     project, say = Path(project), progress or (lambda _: None)
     with driver_errors():
         manifest = read_manifest(project)
@@ -62,8 +67,10 @@ def run(
         else:
             if on == "board":
                 outcome = _on_board(project, manifest, inputs, host, say)
+            elif on == "rtl":
+                outcome = _on_rtl(project, manifest, inputs, trace, say)
             else:
-                outcome = _simulated(project, manifest, inputs, on, say)
+                outcome = _on_csim(project, manifest, inputs, say)
             say("Checking against the integer reference")
             mismatch = next(_differences(graph, inputs, outcome, on), None)
 
@@ -78,17 +85,24 @@ def run(
         "matches_reference": mismatch is None,
         "mismatch": mismatch,
         **timing,
+        "stalls": outcome.stalls,
         **{key: manifest[key] for key in ("predicted_cycles", "macs", "fabric_macs")},
         "random_weights": manifest["random_weights"],
         **describe(manifest, outputs),
     }
 
 
-def _check_options(on: str, host: str | None, output: str | Path | None) -> None:
+def _check_options(
+    on: str, host: str | None, output: str | Path | None, trace: str | Path | None
+) -> None:
     if on not in TARGETS:
         raise unknown_name("target", on, TARGETS)
     if host is not None and on != "board":
         raise BadInput("--host names a board, so it needs --on board.")
+    if trace is not None and on != "rtl":
+        raise BadInput("--trace records the Verilog's cycles, so it needs --on rtl.")
+    if trace is not None and Path(trace).suffix.lower() != ".json":
+        raise BadInput(f"--trace is a JSON file, so {trace} needs a name that ends in .json.")
     if output is not None and Path(output).suffix.lower() != ".npz":
         raise BadInput(f"--output is an .npz file, so {output} needs a name that ends in .npz.")
 
@@ -116,23 +130,31 @@ def _modelled_timing(manifest: Manifest, cycles: int | None = None) -> dict[str,
     )
 
 
-def _simulated(
-    project: Path, manifest: Manifest, inputs: Arrays, on: str, say: Progress
+def _on_csim(project: Path, manifest: Manifest, inputs: Arrays, say: Progress) -> _Outcome:
+    say("Compiling the HLS kernel, unless that has been done")
+    fabric = SimulatedFabric(csim.build_library(project), manifest["registers"])
+    say("Running the C simulation")
+    trace: Arrays = {}
+    with Driver(project, fabric=fabric) as driver:
+        return _Outcome(driver.run(inputs, trace=trace), trace, _modelled_timing(manifest))
+
+
+def _on_rtl(
+    project: Path, manifest: Manifest, inputs: Arrays, timeline: str | Path | None, say: Progress
 ) -> _Outcome:
-    if on == "csim":
-        say("Compiling the HLS kernel, unless that has been done")
-        fabric = SimulatedFabric(csim.build_library(project), manifest["registers"])
-    else:
-        say("Compiling the Verilog, unless that has been done")
-        registers = {**manifest["registers"], **verilator.COUNTERS}
-        fabric = SimulatedFabric(verilator.build_library(project), registers)
+    platform = load_platform(project / "accelerator.yaml", clock_mhz=manifest["clock_mhz"])
+    say("Compiling the Verilog, unless that has been done")
+    fabric = verilator.VerilatedFabric(verilator.build_library(project), platform)
     say(f"Simulating about {manifest['predicted_cycles']:,} cycles")
     trace: Arrays = {}
     with Driver(project, fabric=fabric) as driver:
-        fabric.start_cycles.clear()  # of the driver's own checks
+        fabric.record(timeline=timeline is not None)  # now that the driver's own checks are over
         outputs = driver.run(inputs, trace=trace)
-    cycles = sum(fabric.start_cycles) if on == "rtl" else None
-    return _Outcome(outputs, trace, _modelled_timing(manifest, cycles))
+        if timeline is not None:
+            layers = [manifest["layers"][index]["name"] for index in manifest["phase_layers"]]
+            write_trace(Path(timeline), fabric.recording(), platform.clock_mhz, layers)
+    timing = _modelled_timing(manifest, fabric.counts["cycles"])
+    return _Outcome(outputs, trace, timing, fabric.stalls())
 
 
 def _on_board(

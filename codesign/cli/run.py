@@ -19,6 +19,10 @@ def command(
     host: Annotated[
         str | None, typer.Option(metavar="USER@HOST", help="The board, as ssh names it.")
     ] = None,
+    trace: Annotated[
+        Path | None,
+        typer.Option(help="With --on rtl, write a timeline for Perfetto to this .json."),
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Run one inference, and check it against the integer reference."""
@@ -28,7 +32,7 @@ def command(
         # A spinner would draw over the password prompts of ssh and sudo.
         progress = err.print if host else progress
         result = codesign.run(
-            project, input=input, on=on, output=output, host=host, progress=progress
+            project, input=input, on=on, output=output, host=host, trace=trace, progress=progress
         )
     show(result, as_json, _as_text)
     if result["random_weights"]:
@@ -57,3 +61,15 @@ def _as_text(result: dict[str, Any]) -> None:
             f"{result['host_ms']:.4g} ms on the board's processor, {result['host_basis']}; "
             f"{result['latency_ms']:.4g} ms in all."
         )
+    if result["stalls"]:
+        _print_stalls(result["stalls"])
+
+
+def _print_stalls(stalls: dict[str, int]) -> None:
+    from codesign.simulate.trace import CAUSES
+
+    out.print("\nThe array's cycles:")
+    total = sum(stalls.values())
+    for cause, cycles in stalls.items():
+        if cycles:
+            out.print(f"{cycles:>{len(f'{total:,}') + 2},}  {cycles / total:6.1%}  {CAUSES[cause]}")

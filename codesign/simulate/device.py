@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from codesign.errors import CheckFailed
-from codesign.hosts.engine import AP_DONE
 
 # Not zero, and above 4 GiB, so that a kernel which ignores either half of a pointer fails.
 BASE_ADDRESS = 0x8_1000_0000
@@ -41,7 +40,6 @@ class SimulatedFabric:
         self._library = _load(library)
         self._registers = registers
         self._handle: int | None = None
-        self.start_cycles: list[int] = []  # of each start, if a register "cycles" counts them
 
     def allocate(self, size_bytes: int) -> SimulatedBuffer:
         self.close()
@@ -54,8 +52,6 @@ class SimulatedFabric:
     def read(self, register: str) -> int:
         value: int = self._library.sim_read(self._handle, self._registers[register])
         self._check()
-        if register == "CTRL" and value & AP_DONE and "cycles" in self._registers:
-            self.start_cycles.append(self.read("cycles"))
         return value
 
     def write(self, register: str, value: int) -> None:

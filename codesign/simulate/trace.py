@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from codesign.files import write_file
 
 FORMAT = 1
+_GAP_US = 0.002  # Perfetto counts nanoseconds, and drops a span that rounding makes overlap
+_COUNTER_POINTS = 4000  # windows are joined down to about this many
 
 # Each cycle is put down to one thing that the array did, in the order of the Verilog's counters.
 CAUSES = {
@@ -50,13 +52,13 @@ def write_trace(
 ) -> None:
     """`phase_layers` names the layer of each phase."""
     tracks = ("layers", "phases", *PROCESSES)
-    events = [{"ph": "M", "name": "process_name", "args": {"name": "accelerator"}}]
+    events: list[Event] = [{"ph": "M", "name": "process_name", "args": {"name": "accelerator"}}]
     for track, name in enumerate(tracks, 1):
-        events.append({"ph": "M", "name": "thread_name", "tid": track, "args": {"name": name}})  # type: ignore[dict-item]
+        events.append({"ph": "M", "name": "thread_name", "tid": track, "args": {"name": name}})
     spans = [*_phase_spans(recording, phase_layers), *_process_spans(recording.changes)]
     timed: list[Event] = [
         {"ph": "X", "tid": 1 + tracks.index(track), "name": name}
-        | {"ts": start / clock_mhz, "dur": (end - start) / clock_mhz}
+        | {"ts": round(start / clock_mhz, 3), "dur": round((end - start) / clock_mhz - _GAP_US, 3)}
         | {"args": {"cycles": end - start, **details}}
         for track, name, start, end, details in spans
     ]
@@ -102,13 +104,15 @@ def _process_spans(changes: Log) -> Iterator[_Span]:
 
 
 def _counters(windows: Log, clock_mhz: float) -> Iterator[Event]:
+    together = max(1, len(windows) // _COUNTER_POINTS)
+    joined = np.add.reduceat(windows, range(0, len(windows), together)) if len(windows) else windows
     start = 0
-    for *causes, read_bytes, written_bytes in windows.tolist():
+    for *causes, read_bytes, written_bytes in joined.tolist():
         if cycles := sum(causes):
             shares = {name: 100 * n / cycles for name, n in zip(CAUSES, causes, strict=True)}
             gb_per_s = clock_mhz / cycles / 1e3
             rates = {"read": read_bytes * gb_per_s, "written": written_bytes * gb_per_s}
             for name, values in (("% of cycles:", shares), ("DRAM GB/s:", rates)):
                 rounded = {key: round(value, 2) for key, value in values.items()}
-                yield {"ph": "C", "name": name, "ts": start / clock_mhz, "args": rounded}
+                yield {"ph": "C", "name": name, "ts": round(start / clock_mhz, 3), "args": rounded}
             start += cycles

@@ -2,7 +2,6 @@
 
 import ctypes
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,9 +18,6 @@ from codesign.simulate.verilate import read_sources, verilate
 
 # The Verilog's read-only registers: the latest run's cycles, and then those of each cause.
 COUNTERS = {name: 0x80 + 4 * index for index, name in enumerate(("cycles", *CAUSES))}
-
-_TRACE_WINDOWS = 4000
-_SHORTEST_WINDOW_CYCLES = 16
 
 
 def build_library(project: Path) -> Path:
@@ -56,13 +52,10 @@ class VerilatedFabric(SimulatedFabric):
             self.counts.update({name: self.read(name) for name in COUNTERS})
         return value
 
-    def record(self, *, trace_cycles: int | None = None) -> None:
-        """Starts counting afresh. `trace_cycles` asks for a timeline of about that length."""
+    def record(self, *, timeline: bool = False) -> None:
+        """Starts counting afresh. Without `timeline`, only phases are recorded."""
         self.counts.clear()
-        window_cycles = 0
-        if trace_cycles is not None:
-            window_cycles = max(_SHORTEST_WINDOW_CYCLES, trace_cycles // _TRACE_WINDOWS)
-        self._library.sim_record(ctypes.c_void_p(self._handle), ctypes.c_uint64(window_cycles))
+        self._library.sim_record(ctypes.c_void_p(self._handle), ctypes.c_bool(timeline))
 
     def recording(self) -> Recording:
         tally_columns = len(CAUSES) + 2
@@ -72,10 +65,10 @@ class VerilatedFabric(SimulatedFabric):
         return {cause: self.counts[cause] for cause in CAUSES}
 
     def _log(self, index: int, columns: int) -> Log:
-        values = ctypes.POINTER(ctypes.c_int64)()
+        values = ctypes.c_void_p()
         self._library.sim_log.restype = ctypes.c_uint64
         size = self._library.sim_log(ctypes.c_void_p(self._handle), index, ctypes.byref(values))
-        return np.array(values[:size], np.int64).reshape(-1, columns)
+        return np.frombuffer(ctypes.string_at(values, 8 * size), np.int64).reshape(-1, columns)
 
 
 @dataclass(frozen=True)
@@ -96,7 +89,6 @@ def simulate_image(
     *,
     stall_seed: int | None = None,
     trace: Path | None = None,
-    phase_names: Sequence[str] = (),
 ) -> Simulation:
     """Runs the program at the start of the memory `before`. `trace` is a file for its timeline."""
     library = verilate(render_folder("rtl", platform))
@@ -108,15 +100,14 @@ def simulate_image(
             fabric.write(f"{pointer}_1", low)
             fabric.write(f"{pointer}_2", high)
         fabric.write("phases", phases)
-        # With no prediction to go by, the memory's size is a guess at the length of the run.
-        fabric.record(trace_cycles=None if trace is None else len(before))
+        fabric.record(timeline=trace is not None)
         fabric.write("CTRL", AP_START)
         while not fabric.read("CTRL") & AP_DONE:
             pass
         recording = fabric.recording()
 
     if trace is not None:
-        write_trace(trace, recording, platform.clock_mhz, phase_names)
+        write_trace(trace, recording, platform.clock_mhz)
     read_bytes, written_bytes = recording.phases[:, len(CAUSES) :].sum(axis=0).tolist()
     return Simulation(
         after=memory.dram.tobytes(),

@@ -166,8 +166,8 @@ void sim_configure(void *handle, double bytes_per_cycle, uint32_t latency_cycles
 }
 
 // Starts the logs afresh.
-void sim_record(void *handle, uint64_t window_cycles) {
-    static_cast<Bench *>(handle)->recorder = Recorder(window_cycles);
+void sim_record(void *handle, bool timeline) {
+    static_cast<Bench *>(handle)->recorder = Recorder(timeline);
 }
 
 uint64_t sim_log(void *handle, uint32_t log, const uint64_t **values) {

@@ -23,7 +23,7 @@ public:
     enum Log { PHASES, WINDOWS, CHANGES, LOGS };
     std::vector<uint64_t> logs[LOGS];
 
-    explicit Recorder(uint64_t window_cycles = 0) : window_cycles_(window_cycles) {}
+    explicit Recorder(bool timeline = false) : timeline_(timeline) {}
 
     void note(Status status, uint64_t read_bytes, uint64_t written_bytes) {
         const bool ends_run = last_.running() && !status.running();
@@ -34,10 +34,10 @@ public:
         }
         phase_begun_ |= starts_phase;
 
-        if (window_cycles_ && status.busy_processes() != last_.busy_processes())
+        if (timeline_ && status.busy_processes() != last_.busy_processes())
             logs[CHANGES].insert(logs[CHANGES].end(), {cycle_, status.busy_processes()});
         last_ = status;
-        if (window_cycles_ && ends_run) close(WINDOWS);
+        if (timeline_ && ends_run) close(WINDOWS);
         if (!status.running()) return;
 
         for (Row &row : open_) {
@@ -46,7 +46,7 @@ public:
             row[Status::CAUSES + 1] += written_bytes;
         }
         cycle_++;
-        if (window_cycles_ && cycle_ % window_cycles_ == 0) close(WINDOWS);
+        if (timeline_ && cycle_ % WINDOW_CYCLES == 0) close(WINDOWS);
     }
 
 private:
@@ -57,7 +57,9 @@ private:
         open_[log] = {};
     }
 
-    uint64_t window_cycles_;  // 0 keeps only the phases
+    static constexpr unsigned WINDOW_CYCLES = 64;
+
+    bool timeline_;  // without it, only the phases are kept
     uint64_t cycle_ = 0;
     Row open_[2] = {};
     Status last_ = {0};
