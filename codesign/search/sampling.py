@@ -25,8 +25,8 @@ Screen = Callable[[Point], Point | None]
 def check_sampler(name: str) -> None:
     if name not in SAMPLERS:
         raise unknown_name("sampler", name, SAMPLERS)
-    if name == "gp" and not find_spec("torch"):
-        raise MissingTool("Optuna's GP sampler needs PyTorch: pip install torch.")
+    if name == "gp" and not (find_spec("torch") and find_spec("scipy")):
+        raise MissingTool("Optuna's GP sampler needs PyTorch and SciPy: pip install torch scipy.")
 
 
 def make_sampler(name: str, seed: int) -> BaseSampler:
