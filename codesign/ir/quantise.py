@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import inf
+from math import inf, prod
 from typing import Any
 
 import numpy as np
@@ -13,13 +13,14 @@ from codesign.ir.graph import BLEND_SHIFT, MAX_SHIFT, MIN_SHIFT, MULTIPLIER_BITS
 from codesign.ir.operator import Operator
 
 Array = NDArray[Any]
-Activation = Callable[[Array], Array]
 
 UNBOUNDED = (-inf, inf)
 INT8, INT16 = (-128, 127), (-32768, 32767)
 INT32_MAX = 2**31 - 1
 MAX_BIAS = 2**30  # leaves half of the accumulator to the products
 MAX_FRACTION_BITS = 4
+MAX_CURVE_SIZE = 32
+FINEST_WEIGHT_STEP = 1e-20
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,48 @@ class Scale:
         step = float(np.float32((high - low) / 255)) or 1.0
         return cls(step, round(-low / step) - 128)
 
+    @classmethod
+    def symmetric(cls, low: float, high: float) -> "Scale":
+        """The same, with a zero point of 0."""
+        return cls(float(np.float32(max(-low, high) / 127)) or 1.0, 0)
+
+    @property
+    def range(self) -> tuple[float, float]:
+        return (INT8[0] - self.zero_point) * self.step, (INT8[1] - self.zero_point) * self.step
+
+    def rounded(self, real: Array) -> Array:
+        return self.real(self.quantise(real))
+
     def quantise(self, real: Array) -> NDArray[np.int8]:
         steps: Array = np.clip(np.rint(real / self.step) + self.zero_point, *INT8)
         return steps.astype(np.int8)
 
     def real(self, values: Array) -> Array:
         return (values.astype(np.float64) - self.zero_point) * self.step
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A function of one value, which a table can stand for. `size` counts those it is made of."""
+
+    function: Callable[[Array], Array]
+    size: int = 1
+
+    def __call__(self, values: Array) -> Array:
+        return self.function(values)
+
+    @property
+    def is_small(self) -> bool:
+        return self.size <= MAX_CURVE_SIZE
+
+    def then(self, other: "Curve") -> "Curve":
+        return Curve(lambda values: other(self(values)), self.size + other.size)
+
+    def rounded_to(self, scale: Scale | None) -> "Curve":
+        return self.then(Curve(scale.rounded)) if scale else self
+
+
+IDENTITY = Curve(np.asarray)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +98,18 @@ class RealLayer:
     gain: Array  # this and the next have an entry for each output channel
     bias: Array
     weights: Array | None = None
+    weights_tensor: str | None = None  # in their place, if they come at run time
     sum_range: tuple[float, float] = UNBOUNDED
     sum_scale: Scale | None = None  # if the model itself rounds before it adds the residual
     residual: str | None = None
     output_range: tuple[float, float] = UNBOUNDED
-    activation: Activation | None = None
+    activation: Curve | None = None
     activation_scale: Scale | None = None  # of the activation's argument
+    spare_macs: int = 0  # those of the operator that the model doesn't ask for
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name in (self.source, self.residual, self.weights_tensor) if name]
 
 
 def quantise_layer(
@@ -118,12 +161,25 @@ def quantise_weights(layer: RealLayer, source: Scale) -> tuple[NDArray[np.int8] 
         return None, gain
     if layer.weights.dtype == np.int8 and (gain > 0).all():
         return np.ascontiguousarray(layer.weights), gain
-    real = layer.weights.reshape(len(gain), -1) * gain[:, None]
+    rows = layer.weights.reshape(len(gain), -1).astype(np.float32, copy=False)
+    largest = np.maximum(rows.max(axis=1), -rows.min(axis=1)) * np.abs(gain)
     # A channel that training has all but switched off would get so fine a step that its bias
     # overflowed.
-    steps = np.maximum(np.abs(real).max(axis=1) / 127, np.abs(layer.bias) / source.step / MAX_BIAS)
-    steps = np.maximum(steps, np.finfo(np.float32).tiny)
-    return np.rint(real / steps[:, None]).astype(np.int8).reshape(layer.weights.shape), steps
+    steps = np.maximum(largest / 127, np.abs(layer.bias) / source.step / MAX_BIAS)
+    steps = np.maximum(steps, FINEST_WEIGHT_STEP)
+    scaled = rows * (gain / steps).astype(np.float32)[:, None]
+    return np.rint(scaled, out=scaled).astype(np.int8).reshape(layer.weights.shape), steps
+
+
+def check_sums(layer: RealLayer) -> None:
+    """Refuses sums that could overflow whatever the scales are. It is quick for short ones."""
+    if 256 * 128 * _terms(layer.operator) > INT32_MAX:
+        weights, _ = quantise_weights(layer, Scale(1.0, 0))
+        _check_accumulator(layer, weights, np.zeros_like(layer.bias))
+
+
+def _terms(operator: Operator) -> int:
+    return prod(size for loop, size in operator.loops if loop not in operator.output.loops)
 
 
 def _check_accumulator(layer: RealLayer, weights: Array | None, bias: Array) -> None:
@@ -131,7 +187,8 @@ def _check_accumulator(layer: RealLayer, weights: Array | None, bias: Array) -> 
     if weights is not None:
         terms = np.abs(weights.reshape(len(bias), -1).astype(np.int16)).sum(axis=1, dtype=np.int64)
     elif operator.reduction == "sum":
-        terms = np.prod([n for loop, n in operator.loops if loop not in operator.output.loops])
+        # A run-time weight may be -128, but its source has no zero point.
+        terms = _terms(operator) * (64 if layer.weights_tensor else 1)
     else:
         terms = 1
     # 256, so that the bound also holds where the zero point is taken out through the bias.

@@ -1,88 +1,115 @@
-"""What a workload's name can stand for: a built-in network, or a file in a known format."""
+"""What a workload's name can stand for: a built-in network, or an ONNX file."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import onnx
 
 from codesign.errors import BadInput, nearest_name, unknown_name
-from codesign.workloads.network import Network, Progress, Weights
-from codesign.workloads.onnx_reader.file import TensorStore
-from codesign.workloads.onnx_reader.model import read_model, read_onnx
+from codesign.workloads.network import Network, Progress, Weights, safe_name
+from codesign.workloads.onnx_reader.file import TensorStore, load_model
+from codesign.workloads.onnx_reader.model import read_model
 from codesign.workloads.preprocessing import describe
-from codesign.workloads.zoo.convolutional import mobilenet_v2, vgg, yolo
+from codesign.workloads.zoo.bert import bert
+from codesign.workloads.zoo.convolutional import googlenet, mobilenet_v2, squeezenet, vgg, yolo
 from codesign.workloads.zoo.resnet import resnet
 
-
-@dataclass(frozen=True)
-class BuiltIn:
-    """An ImageNet classifier."""
-
-    model: Callable[[Weights | None], onnx.ModelProto]
-    repository: str | None = None  # on Hugging Face
-
-
-BUILT_IN = {
-    "resnet18": BuiltIn(partial(resnet, (2, 2, 2, 2), False), "timm/resnet18.a1_in1k"),
-    "resnet50": BuiltIn(partial(resnet, (3, 4, 6, 3), True), "timm/resnet50.a1_in1k"),
-    "mobilenetv2": BuiltIn(mobilenet_v2),
-    "yolo": BuiltIn(yolo),
-    "vgg16": BuiltIn(partial(vgg, (2, 2, 3, 3, 3))),
-    "vgg19": BuiltIn(partial(vgg, (2, 2, 4, 4, 4))),
-}
-ALIASES = {"resnet": "resnet18"}
-IMAGENET_PREPROCESSING = {
+SUFFIX = ".onnx"
+IMAGENET = {
     "resize": 235,
     "interpolation": "bicubic",
     "mean": [0.485, 0.456, 0.406],
     "deviation": [0.229, 0.224, 0.225],
 }
 
-# By suffix. A reader takes the file, the symbolic sizes, and whether the weights are needed.
-FORMATS: dict[str, Callable[[Path, Mapping[str, int], bool], Network]] = {".onnx": read_onnx}
+
+@dataclass(frozen=True)
+class BuiltIn:
+    model: Callable[[Weights | None], onnx.ModelProto]
+    preprocess: Mapping[str, Any] | None
+    repository: str | None = None  # of an ImageNet classifier's weights, on Hugging Face
+    sizes: Mapping[str, int] = field(default_factory=dict)
 
 
-def read_network(
-    workload: str | Path, sizes: Mapping[str, int], need_weights: bool, progress: Progress
-) -> Network:
+BUILT_IN = {
+    "resnet18": BuiltIn(partial(resnet, (2, 2, 2, 2), False), IMAGENET, "timm/resnet18.a1_in1k"),
+    "resnet50": BuiltIn(partial(resnet, (3, 4, 6, 3), True), IMAGENET, "timm/resnet50.a1_in1k"),
+    "mobilenetv2": BuiltIn(mobilenet_v2, IMAGENET),
+    "yolo": BuiltIn(yolo, {"fit": "stretch"}),
+    "vgg16": BuiltIn(partial(vgg, (2, 2, 3, 3, 3)), IMAGENET),
+    "vgg19": BuiltIn(partial(vgg, (2, 2, 4, 4, 4)), IMAGENET),
+    "googlenet": BuiltIn(googlenet, IMAGENET),
+    "squeezenet": BuiltIn(squeezenet, IMAGENET),
+    "bert": BuiltIn(bert, None, sizes={"sequence": 128}),
+}
+ALIASES = {"resnet": "resnet18"}
+
+
+@dataclass(frozen=True)
+class Model:
+    """A workload as ONNX, not yet read."""
+
+    name: str
+    proto: onnx.ModelProto
+    store: TensorStore
+    built_in: BuiltIn | None = None
+    labels: tuple[str, ...] | None = None
+
+    def network(self, sizes: Mapping[str, int] | None, keep_float: Sequence[str] = ()) -> Network:
+        sizes = {**(self.built_in.sizes if self.built_in else {}), **(sizes or {})}
+        keep_float = [keep_float] if isinstance(keep_float, str) else keep_float or ()
+        network = read_model(self.proto, self.name, self.store, sizes, keep_float)
+        if self.built_in is None or self.built_in.preprocess is None:
+            return network
+        preprocess = describe(self.built_in.preprocess, network.model_inputs[0], self.name)
+        return replace(network, preprocess=preprocess, labels=self.labels)
+
+
+def built_in_name(workload: object) -> str | None:
     name = ALIASES.get(str(workload), str(workload))
-    if name in BUILT_IN:
-        return _built_in(name, sizes, need_weights, progress)
+    return name if name in BUILT_IN else None
+
+
+def open_model(workload: str | Path, need_weights: bool, progress: Progress) -> Model:
+    if name := built_in_name(workload):
+        return _built_in(name, need_weights, progress)
     path = Path(workload)
     if not path.is_file():
         raise _not_found(path)
-    if path.suffix.lower() not in FORMATS:
-        raise BadInput(f"{path} is not a {' or '.join(FORMATS)} file; export the model as one.")
-    return FORMATS[path.suffix.lower()](path, sizes, need_weights)
+    if path.suffix.lower() != SUFFIX:
+        raise BadInput(
+            f"{path} is not a kind of file that codesign reads; export the model as an {SUFFIX} "
+            "file, or describe its layers in a .yaml or .csv file."
+        )
+    store = TensorStore(str(path), path.parent, need_weights)
+    return Model(safe_name(path.stem), load_model(path), store)
 
 
-def _built_in(
-    name: str, sizes: Mapping[str, int], need_weights: bool, progress: Progress
-) -> Network:
-    weights = labels = None
+def _built_in(name: str, need_weights: bool, progress: Progress) -> Model:
+    entry, weights, labels = BUILT_IN[name], None, None
     if need_weights:
+        if entry.repository is None:
+            raise BadInput(
+                f"The built-in {name} has shapes but no trained weights. Pass --random-weights to "
+                "try the hardware without them, or give your own model as an ONNX file."
+            )
         # Imported here, since exploring needs none of it and it is slow to load.
         from codesign.workloads.pretrained import imagenet_labels, pretrained_weights
 
-        weights = pretrained_weights(name, BUILT_IN[name].repository, progress)
+        weights = pretrained_weights(name, entry.repository, progress)
         labels = imagenet_labels(progress)
-    store = TensorStore(name, None, need_weights)
-    network = read_model(BUILT_IN[name].model(weights), name, sizes, store)
-    preprocess = describe(
-        IMAGENET_PREPROCESSING if BUILT_IN[name].repository else {}, network.inputs[0], name
-    )
-    return replace(network, preprocess=preprocess, labels=labels)
+    return Model(name, entry.model(weights), TensorStore(name, None, need_weights), entry, labels)
 
 
 def _not_found(path: Path) -> BadInput:
-    if path.name == str(path) and path.suffix.lower() not in FORMATS and not path.exists():
+    if path.name == str(path) and not path.suffix[1:].isalpha() and not path.exists():
         return unknown_name("workload", path.name, [*ALIASES, *BUILT_IN])
     if path.is_dir():
         return BadInput(f"{path} is a folder; name the model file in it.")
-    neighbours = [file.name for suffix in FORMATS for file in path.parent.glob(f"*{suffix}")]
-    if neighbours:
+    if neighbours := [file.name for file in path.parent.glob(f"*{SUFFIX}")]:
         nearest = path.with_name(nearest_name(path.name, neighbours))
         return BadInput(f"There is no file {path}; did you mean {nearest}?")
     return BadInput(f"There is no file {path}.")

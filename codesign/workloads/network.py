@@ -1,36 +1,57 @@
-"""A network in real numbers: what every reader gives, and what quantisation takes."""
+"""A network in real numbers: what the ONNX reader gives, and what quantisation takes."""
 
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from codesign.ir.graph import Graph, Layer, Parameters, Port, Tensor
+from codesign.ir.host import HostProgram
 from codesign.ir.quantise import Array, RealLayer, Scale
 
-Shape = tuple[int, int, int]
+Shape = tuple[int, ...]  # of a tensor: rows, columns and channels
 Progress = Callable[[str], None]
 Weights = Callable[[str, tuple[int, ...]], Array]  # gives the array of this name and shape
 
 MAX_NAME_LENGTH = 64
 
 
+class ModelInput(NamedTuple):
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+
 @dataclass(frozen=True)
 class Network:
     name: str
     layers: tuple[RealLayer, ...]
-    shapes: Mapping[str, Shape]
+    tensors: Mapping[str, Tensor]  # without their scales
     inputs: tuple[Port, ...]
     outputs: tuple[Port, ...]
-    scales: Mapping[str, Scale] = field(default_factory=dict)  # those that are settled
+    host: HostProgram | None = None
+    scales: Mapping[str, Scale] = field(default_factory=dict)  # those settled so far, by owner
+    origins: Mapping[str, Port] = field(default_factory=dict)  # the file's value for a tensor
+    absent: frozenset[str] = frozenset()  # the host's constants that have only a shape
     preprocess: Mapping[str, Any] | None = None
     labels: tuple[str, ...] | None = None
 
+    @property
+    def model_inputs(self) -> list[ModelInput]:
+        if self.host is None:
+            return [ModelInput(port.name, port.shape, port.dtype) for port in self.inputs]
+        values = self.host.values
+        return [ModelInput(x, values[x].shape, values[x].dtype) for x in self.host.inputs]
+
+    def scale(self, tensor: str) -> Scale | None:
+        return self.scales.get(owner(self.tensors, tensor))
+
     def graph(self, parameters: Mapping[str, Parameters] | None = None) -> Graph:
         """The integer graph, with each layer's `parameters` by name, or else shapes alone."""
-        tensors = {name: Tensor(shape) for name, shape in self.shapes.items()}
-        for name, scale in self.scales.items():
-            tensors[name] = Tensor(self.shapes[name], "int8", scale.step, scale.zero_point)
+        tensors = dict(self.tensors)
+        for name, tensor in self.tensors.items():
+            if scale := self.scale(name):
+                tensors[name] = replace(tensor, scale=scale.step, zero_point=scale.zero_point)
         layers = tuple(
             Layer(
                 layer.name,
@@ -38,38 +59,33 @@ class Network:
                 layer.source,
                 layer.output,
                 layer.residual,
-                parameters[layer.name] if parameters else None,
+                parameters.get(layer.name) if parameters else None,
+                layer.weights_tensor,
+                spare_macs=layer.spare_macs,
             )
             for layer in self.layers
         )
+        host = (
+            self.host
+            if parameters is not None or not self.host
+            else replace(self.host, constants={})
+        )
         return Graph(
-            self.name, layers, tensors, self.inputs, self.outputs, self.preprocess, self.labels
+            self.name,
+            layers,
+            tensors,
+            self.inputs,
+            self.outputs,
+            self.preprocess,
+            self.labels,
+            host,
         )
 
 
-def with_tidy_names(network: Network) -> Network:
-    """Gives every layer a name that is safe as a file's, and its output tensor the same."""
-    old = [port.tensor for port in network.inputs] + [layer.output for layer in network.layers]
-    wanted = [port.name for port in network.inputs] + [layer.name for layer in network.layers]
-    names = dict(zip(old, _unique(map(safe_name, wanted)), strict=True))
-    layers = tuple(
-        replace(
-            layer,
-            name=names[layer.output],
-            source=names[layer.source],
-            output=names[layer.output],
-            residual=None if layer.residual is None else names[layer.residual],
-        )
-        for layer in network.layers
-    )
-    return replace(
-        network,
-        layers=layers,
-        shapes={names[name]: network.shapes[name] for name in old},
-        scales={names[name]: network.scales[name] for name in old if name in network.scales},
-        inputs=tuple(replace(port, tensor=names[port.tensor]) for port in network.inputs),
-        outputs=tuple(replace(port, tensor=names[port.tensor]) for port in network.outputs),
-    )
+def owner(tensors: Mapping[str, Tensor], name: str) -> str:
+    """The tensor that holds the elements, and so the scale, of the one with this name."""
+    view = tensors[name].within
+    return view.tensor if view else name
 
 
 def safe_name(name: str) -> str:
@@ -78,15 +94,16 @@ def safe_name(name: str) -> str:
     return name if name[:1].isalpha() else f"unnamed{name}"
 
 
-def _unique(names: Iterable[str]) -> list[str]:
-    # Some file systems ignore case.
-    repeats: dict[str, int] = {}
-    result = []
-    for name in names:
+class Names:
+    """Hands out names that differ by more than letter case, which some file systems ignore."""
+
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._repeats = {name.lower(): 1 for name in taken}
+
+    def unique(self, name: str) -> str:
         candidate = name
-        while candidate.lower() in repeats:
-            repeats[name.lower()] += 1
-            candidate = f"{name}_{repeats[name.lower()]}"
-        repeats[candidate.lower()] = 1
-        result.append(candidate)
-    return result
+        while candidate.lower() in self._repeats:
+            self._repeats[name.lower()] += 1
+            candidate = f"{name}_{self._repeats[name.lower()]}"
+        self._repeats[candidate.lower()] = 1
+        return candidate

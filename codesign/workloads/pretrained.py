@@ -19,10 +19,10 @@ IMAGENET_CLASSES = 1000
 PATIENCE_S = 5
 
 
-def pretrained_weights(workload: str, repository: str, progress: Progress) -> Weights:
-    """From the file that $CODESIGN_<WORKLOAD>_WEIGHTS names, or else from `repository`."""
+def weights_file(workload: str, repository: str, progress: Progress) -> Path:
+    """The file that $CODESIGN_<WORKLOAD>_WEIGHTS names, or else that of `repository`."""
     variable = f"CODESIGN_{workload.upper()}_WEIGHTS"
-    url = hub.hf_hub_url(repository, WEIGHTS_FILE, endpoint="https://huggingface.co")
+    url = _address(repository)
     if supplied := os.environ.get(variable):
         path: Path | None = Path(supplied)
     else:
@@ -34,6 +34,11 @@ def pretrained_weights(workload: str, repository: str, progress: Progress) -> We
         )
     if not path.is_file():
         raise BadInput(f"{variable} names {path}, which is not a file.")
+    return path
+
+
+def pretrained_weights(workload: str, repository: str, progress: Progress) -> Weights:
+    path, url = weights_file(workload, repository, progress), _address(repository)
     try:
         arrays = load_file(path)
     except (OSError, SafetensorError, TypeError):
@@ -60,6 +65,10 @@ def imagenet_labels(progress: Progress) -> tuple[str, ...] | None:
         pass
     progress("The class names could not be fetched, so classes are shown by number")
     return None
+
+
+def _address(repository: str) -> str:
+    return hub.hf_hub_url(repository, WEIGHTS_FILE, endpoint="https://huggingface.co")
 
 
 def _fetch(repository: str, name: str, progress: Progress) -> Path | None:

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import inf
 
 import numpy as np
 
 from codesign.errors import BadInput
-from codesign.ir.graph import Port
-from codesign.ir.quantise import Array, RealLayer
 from codesign.ir.evaluation import evaluate
-from codesign.workloads.network import Network
+from codesign.ir.execution import Memory, as_array, as_tensor, run_steps
+from codesign.ir.graph import Port
+from codesign.ir.quantise import Array, RealLayer, Scale
+from codesign.ir.reference import port_array, port_tensor
+from codesign.workloads.network import Network, owner
 from codesign.workloads.samples import Sample
 
 
@@ -23,55 +25,81 @@ class Profile:
     means: Mapping[str, Array]  # element by element, over the samples
 
 
-def profile(network: Network, samples: Iterable[Sample]) -> Profile:
-    extremes = defaultdict(list)
-    sums = {name: np.zeros(shape, np.float32) for name, shape in network.shapes.items()}
-    layers = [_with_float_weights(layer) for layer in network.layers]
-    for sample in samples:
-        values = {}
+class FloatRun:
+    """Runs a network with no rounding, except where the model states a scale of its own."""
+
+    def __init__(self, network: Network) -> None:
+        self._network, self._graph = network, network.graph({})
+        self.tensors = Memory(network.tensors)
+        self.extremes: dict[str, list[tuple[float, float]]] = defaultdict(list)
+
+    def __call__(self, sample: Sample) -> dict[str, Array]:
+        self.tensors = Memory(self._network.tensors)
         with np.errstate(over="ignore", invalid="ignore"):
-            for port in network.inputs:
-                result = values[port.tensor] = _real_tensor(network, port, sample[port.name])
-                extremes[port.tensor].append((result.min(), result.max()))
-            for layer in layers:
-                result = _before_activation(layer, values)
-                extremes[layer.output].append((result.min(), result.max()))
-                values[layer.output] = layer.activation(result) if layer.activation else result
-            for name, value in values.items():
-                sums[name] += value
-    for name, pairs in extremes.items():
-        if not np.isfinite(pairs).all():
+            return run_steps(self._graph, sample, self._write, self._run_layer, self._read)
+
+    def _write(self, port: Port, array: Array) -> None:
+        tensor = self._graph.tensors[port.tensor]
+        if scale := self._network.scale(port.tensor):
+            real = scale.real(port_tensor(port, tensor, array))
+        else:
+            real = as_tensor(port, array, tensor.shape)
+        self.tensors[port.tensor] = self._noted(port.tensor, real.astype(np.float32))
+
+    def _run_layer(self, index: int) -> None:
+        layer = self._network.layers[index]
+        result = self._noted(layer.output, _before_activation(layer, self.tensors))
+        if layer.activation:
+            result = layer.activation(_rounded(result, layer.activation_scale))
+        if self._network.tensors[layer.output].dtype == "int8":
+            result = _rounded(result, self._network.scale(layer.output))
+        self.tensors[layer.output] = result.astype(np.float32, copy=False)
+
+    def _read(self, port: Port) -> Array:
+        real, scale = self.tensors[port.tensor], self._network.scale(port.tensor)
+        if scale and port.dtype.endswith("int8"):
+            return port_array(port, self._graph.tensors[port.tensor], scale.quantise(real))
+        return as_array(port, real).astype(port.dtype)
+
+    def _noted(self, tensor: str, values: Array) -> Array:
+        self.extremes[tensor].append((values.min(), values.max()))
+        if not np.isfinite(self.extremes[tensor][-1]).all():
             raise BadInput(
-                f"{name!r} overflows float32 on the calibration inputs; check the weights and "
-                "the preprocessing."
+                f"{tensor!r} is not finite on the calibration inputs; check the weights and the "
+                "preprocessing, or leave the layer that reads it on the host with --keep-float."
             )
-    return Profile(
-        {name: np.array(pairs, np.float64) for name, pairs in extremes.items()},
-        {name: sums[name] / len(pairs) for name, pairs in extremes.items()},
-    )
+        return values
 
 
-def _with_float_weights(layer: RealLayer) -> RealLayer:
-    if layer.weights is None:
-        return layer
-    return replace(layer, weights=np.ascontiguousarray(layer.weights, np.float32))
-
-
-def _real_tensor(network: Network, port: Port, array: Array) -> Array:
-    tensor = array.transpose(port.axes).reshape(network.shapes[port.tensor])
-    if not port.dtype.startswith("float"):
-        stored = tensor.astype(np.float64) - (128 if port.dtype == "uint8" else 0)
-        tensor = network.scales[port.tensor].real(stored)
-    return tensor.astype(np.float32)
+def profile(network: Network, samples: Iterable[Sample]) -> Profile:
+    run, count = FloatRun(network), 0
+    sources = {owner(network.tensors, x.source) for x in network.layers if x.weights is not None}
+    sums = {name: np.zeros(network.tensors[name].shape, np.float32) for name in sources}
+    for sample in samples:
+        run(sample)
+        count += 1
+        for name, total in sums.items():
+            total += run.tensors[name]
+    means = Memory(network.tensors)
+    for name, total in sums.items():
+        means[name] = np.divide(total, count, out=total)
+    return Profile({name: np.array(pairs, float) for name, pairs in run.extremes.items()}, means)
 
 
 def _before_activation(layer: RealLayer, values: Mapping[str, Array]) -> Array:
-    operands = [values[layer.source].astype(np.float32, copy=False)]
-    if layer.weights is not None:
+    operands = [values[layer.source]]
+    if layer.weights_tensor:
+        operands.append(values[layer.weights_tensor])
+    elif layer.weights is not None:
         operands.append(layer.weights)
     result = evaluate(layer.operator, operands, 0 if layer.operator.reduction == "sum" else -inf)
     result *= layer.gain.astype(np.float32)
     result += layer.bias.astype(np.float32)
     if layer.residual is not None:
-        result = np.clip(result, *layer.sum_range) + values[layer.residual]
+        result = _rounded(np.clip(result, *layer.sum_range), layer.sum_scale)
+        result += values[layer.residual]
     return np.clip(result, *layer.output_range)
+
+
+def _rounded(values: Array, scale: Scale | None) -> Array:
+    return scale.rounded(values) if scale else values

@@ -8,9 +8,8 @@ import numpy as np
 
 from codesign.errors import BadInput, unknown_name
 from codesign.hosts.preprocess import load_picture, prepare_picture
-from codesign.ir.graph import Port
 from codesign.ir.quantise import Array
-from codesign.workloads.network import Network
+from codesign.workloads.network import ModelInput, Network
 from codesign.workloads.synthetic import dead_leaves
 
 Sample = Mapping[str, Array]  # by input name, each in the model's own layout
@@ -28,7 +27,6 @@ PICTURE_SUFFIXES = (
     ".webp",
 )
 ARRAY_SUFFIXES = (".npy", ".npz")
-SYNTHETIC_SAMPLES = 12
 MOST_FILES = 256
 
 
@@ -57,7 +55,7 @@ def is_picture(path: Path) -> bool:
 def read_samples(network: Network, path: Path) -> Iterator[Sample]:
     """One sample from a picture, and one or a stack of them from an array file."""
     arrays = _read_picture(network, path) if is_picture(path) else _read_arrays(network, path)
-    stacks = {port.name: _stack(port, arrays[port.name], path) for port in network.inputs}
+    stacks = {x.name: _stack(x, arrays[x.name], path) for x in network.model_inputs}
     counts = set(map(len, stacks.values()))
     if len(counts) > 1:
         raise BadInput(f"{path} must hold the same number of samples for every input.")
@@ -65,33 +63,37 @@ def read_samples(network: Network, path: Path) -> Iterator[Sample]:
         yield {name: stack[index] for name, stack in stacks.items()}
 
 
-def synthetic_samples(network: Network) -> Iterator[Sample]:
+def synthetic_samples(network: Network, count: int) -> Iterator[Sample]:
     """Pictures for an input that has a preprocessing, and noise for any other."""
     random = np.random.default_rng(0)
-    for seed in range(SYNTHETIC_SAMPLES):
-        sample = {port.name: _noise(network, port, random) for port in network.inputs}
+    for seed in range(count):
+        sample = {each.name: _noise(network, each, random) for each in network.model_inputs}
         if network.preprocess:
-            sample[network.inputs[0].name] = prepare_picture(dead_leaves(seed), network.preprocess)
+            picture = prepare_picture(dead_leaves(seed), network.preprocess)
+            sample[network.model_inputs[0].name] = picture
         yield sample
 
 
-def _noise(network: Network, port: Port, random: np.random.Generator) -> Array:
-    if scale := network.scales.get(port.tensor):
-        values = random.integers(-128, 128, port.shape)
-        if port.dtype.startswith("float"):
-            return scale.real(values)
-        return values + (128 if port.dtype == "uint8" else 0)
-    return random.standard_normal(port.shape)
+def _noise(network: Network, wanted: ModelInput, random: np.random.Generator) -> Array:
+    name, shape, dtype = wanted
+    if dtype.endswith("int8"):
+        return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max + 1, shape)
+    if not dtype.startswith("float"):
+        return random.integers(0, 2, shape)  # safe both as an index and as a mask
+    for port in network.inputs:
+        if port.name == name and (scale := network.scale(port.tensor)):
+            return random.uniform(*scale.range, shape)
+    return random.standard_normal(shape)
 
 
 def _read_picture(network: Network, path: Path) -> Sample:
-    if len(network.inputs) > 1 or not network.preprocess:
+    if len(network.model_inputs) > 1 or not network.preprocess:
         raise BadInput(
             f"{network.name} doesn't take just one picture, so {path} cannot calibrate it; "
             "use .npy or .npz arrays."
         )
     try:
-        return {network.inputs[0].name: load_picture(path, network.preprocess)}
+        return {network.model_inputs[0].name: load_picture(path, network.preprocess)}
     except (OSError, ValueError) as error:
         raise BadInput(f"Cannot read the picture {path} ({error}); remove or replace it.") from None
 
@@ -103,7 +105,7 @@ def _read_arrays(network: Network, path: Path) -> Sample:
             arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
     except (OSError, ValueError, EOFError, BadZipFile):
         raise BadInput(f"{path} is not a NumPy file of numbers; remove or replace it.") from None
-    names = [port.name for port in network.inputs]
+    names = [each.name for each in network.model_inputs]
     if len(arrays) == len(names) == 1:
         return dict(zip(names, arrays.values(), strict=True))
     if missing := [name for name in names if name not in arrays]:
@@ -114,15 +116,17 @@ def _read_arrays(network: Network, path: Path) -> Sample:
     return arrays
 
 
-def _stack(port: Port, array: Array, path: Path) -> Array:
-    """`array` as samples of the port's shape. Axes of length one may be left out."""
-    wanted = tuple(length for length in port.shape if length != 1)
+def _stack(form: ModelInput, array: Array, path: Path) -> Array:
+    """`array` as samples of the input's shape. Axes of length one may be left out."""
+    wanted = tuple(length for length in form.shape if length != 1)
     found = array.squeeze().shape
     if wanted not in (found, found[1:]) or not array.size:
         raise BadInput(
-            f"{path} has the shape {list(array.shape)}, but input {port.name!r} needs "
-            f"{list(port.shape)}, or a stack of those."
+            f"{path} has the shape {list(array.shape)}, but input {form.name!r} needs "
+            f"{list(form.shape)}, or a stack of those."
         )
-    if array.dtype.kind not in "fiu" or not np.isfinite(array).all():
+    if array.dtype.kind not in "bfiu" or not np.isfinite(array).all():
         raise BadInput(f"{path} holds values that are not finite numbers; remove or replace it.")
-    return array.reshape(-1, *port.shape)
+    if array.dtype.kind == "f" and not form.dtype.startswith("float"):
+        raise BadInput(f"{path} holds {array.dtype}, but input {form.name!r} takes {form.dtype}.")
+    return array.reshape(-1, *form.shape)

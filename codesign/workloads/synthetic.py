@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
-from codesign.ir.quantise import RealLayer
-from codesign.workloads.network import Network
+from codesign.ir.quantise import INT32_MAX, Array, RealLayer
+from codesign.workloads.network import Network, owner
 
 PICTURE_SIDE = 256
 LEAVES = 1500
@@ -42,18 +42,32 @@ def with_random_weights(network: Network) -> Network:
         layer = replace(layer, sum_scale=None, activation_scale=None)
         if layer.weights is None:
             return layer
-        channels = len(layer.gain)
-        return replace(
-            layer,
-            weights=random.standard_normal(layer.weights.shape, np.float32),
-            gain=np.full(channels, np.sqrt(2 * channels / layer.weights.size)),
-            bias=random.normal(0, 0.1, channels),
-        )
+        channels, terms = len(layer.gain), layer.weights.size // len(layer.gain)
+        largest = int(np.clip(INT32_MAX // (512 * terms), 1, 127))  # long sums must not overflow
+        weights = random.integers(-largest, largest + 1, layer.weights.shape, np.int8)
+        if network.tensors[layer.output].dtype == "int32":
+            return replace(layer, weights=weights)
+        gain = np.full(channels, np.sqrt(6 / terms) / largest)  # He's, for uniform weights
+        return replace(layer, weights=weights, gain=gain, bias=random.normal(0, 0.1, channels))
 
-    inputs = {port.tensor for port in network.inputs}
+    def constant(like: Array) -> Array:
+        if like.dtype.kind != "f":
+            return random.integers(0, 2, like.shape).astype(like.dtype)
+        if like.ndim < 2:  # it may be a variance or a divisor
+            return random.uniform(0.5, 1.5, like.shape).astype(like.dtype)
+        return random.normal(0, like[0].size ** -0.5, like.shape).astype(like.dtype)
+
+    if host := network.host:
+        fresh = {name: constant(host.constants[name]) for name in sorted(network.absent)}
+        host = replace(host, constants={**host.constants, **fresh})
+    # The host deals in these tensors' own integers, or the user does.
+    fixed = {port.tensor for port in network.inputs}
+    fixed |= {owner(network.tensors, x.tensor) for x in network.outputs if "int" in x.dtype}
     return replace(
         network,
         layers=tuple(map(randomised, network.layers)),
-        scales={name: scale for name, scale in network.scales.items() if name in inputs},
+        host=host,
+        scales={name: scale for name, scale in network.scales.items() if name in fixed},
+        absent=frozenset(),
         labels=None,
     )

@@ -1,82 +1,92 @@
 """Functions of one value: clamps, and those that become a table."""
 
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable
 from math import inf
-from typing import Any
 
 import numpy as np
 
-from codesign.ir.quantise import Array
-from codesign.workloads.onnx_reader.builder import Builder, Node, NodeReader
-from codesign.workloads.onnx_reader.values import Constant, Unsupported, Value, View
+from codesign.hosts.operators import OPERATORS, why_unsupported
+from codesign.ir.quantise import IDENTITY, Array, Curve
+from codesign.workloads.onnx_reader.builder import Builder, NodeReader
+from codesign.workloads.onnx_reader.node import Node
+from codesign.workloads.onnx_reader.values import HostOnly, Unsupported, Value, Variable
+
+TABLES = (
+    *("Abs", "Celu", "Elu", "HardSigmoid", "HardSwish", "LeakyRelu", "Mish", "Neg", "Selu"),
+    *("Sigmoid", "Softplus", "Softsign", "Swish", "Tanh"),
+)
 
 
-def _sigmoid(x: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(x / 2)
+def _table(builder: Builder, node: Node) -> Value:
+    if reason := why_unsupported(node.kind, node.attributes):
+        raise Unsupported(reason)
+    operator, attributes = OPERATORS[node.kind], node.attributes
+    curve = Curve(lambda x: operator([x], attributes)[0])
+    curve(np.zeros(1))  # a malformed attribute is reported now, with the node's name
+    return builder.add_pointwise(node, node.resident(0), curve, activation=curve)
 
 
-def _hard_sigmoid(x: Array, alpha: float, beta: float) -> Array:
-    return np.clip(alpha * x + beta, 0, 1)
-
-
-# Each with the defaults of its attributes.
-TABLES: dict[str, tuple[Callable[..., Array], dict[str, float]]] = {
-    "HardSigmoid": (_hard_sigmoid, {"alpha": 0.2, "beta": 0.5}),
-    "HardSwish": (lambda x: x * _hard_sigmoid(x, 1 / 6, 0.5), {}),
-    "LeakyRelu": (lambda x, alpha: np.where(x < 0, alpha * x, x), {"alpha": 0.01}),
-    "Sigmoid": (_sigmoid, {}),
-    "Swish": (lambda x, alpha: x * _sigmoid(alpha * x), {"alpha": 1.0}),
-    "Tanh": (np.tanh, {}),
-}
-
-
-def _table(
-    function: Callable[..., Array], defaults: Mapping[str, Any], builder: Builder, node: Node
-) -> Value:
-    settings = {name: float(node.attributes.get(name, value)) for name, value in defaults.items()}
-    return builder.add_pointwise(node, node.view(0), activation=partial(function, **settings))
-
-
-def _relu(builder: Builder, node: Node) -> Value:
-    return builder.add_pointwise(node, node.view(0), output_range=(0.0, inf))
+def _prelu(builder: Builder, node: Node) -> Value:
+    source = node.resident(0)
+    if np.prod(node.value(1).shape) > 1:
+        raise HostOnly("it has a slope for each channel, and a layer has one table")
+    slope = builder.vector(node.value(1), "slope", 0.25).item()
+    curve = Curve(lambda x: np.where(x < 0, slope * x, x))
+    return builder.add_pointwise(node, source, curve, activation=curve)
 
 
 def _clip(builder: Builder, node: Node) -> Value:
-    def bound(position: int, attribute: str, default: float) -> float:
-        value = node.optional(position)
-        if isinstance(value, View):
-            raise Unsupported("its bounds must be constant")
-        if isinstance(value, Constant) and value.known:
-            return float(value.real().item())
-        return float(node.attributes.get(attribute, default))
-
-    low, high = bound(1, "min", -inf), bound(2, "max", inf)
+    source = node.resident(0)
+    if len(node.variables) > 1:
+        raise HostOnly("it gets its bounds at run time")
+    low, high = bounds = (
+        (0.0, inf) if node.kind == "Relu" else (_bound(node, 1, -inf), _bound(node, 2, inf))
+    )
     if not low <= high:
-        raise Unsupported(f"its lower bound, {low}, is not below its upper, {high}")
-    return builder.add_pointwise(node, node.view(0), output_range=(low, high))
+        raise HostOnly("its lower bound is not below its upper")
+    curve = Curve(lambda x: np.clip(x, low, high))
+    return builder.add_pointwise(node, source, curve, output_range=bounds)
 
 
-def gated(builder: Builder, node: Node, first: View, second: View) -> View:
-    """`x * f(x)` as one table: SiLU and hard-swish are often exported like that."""
-    for source, gate in ((first, second), (second, first)):
-        layer = builder.layers.get(gate.tensor)
-        aligned = (source.axes, source.shape) == (gate.axes, gate.shape)
-        if layer and layer.activation and layer.source == source.tensor and aligned:
-            function, rounding = layer.activation, builder.scales.get(gate.tensor)
-            break
-    else:
-        raise Unsupported("a product of two run-time tensors is not supported")
+def _bound(node: Node, position: int, default: float) -> float:
+    value = node.optional(position)
+    if value is None or isinstance(value, Variable) or not value.known:
+        return default
+    return float(value.real().item())
 
-    def activation(x: Array) -> Array:
-        factor = rounding.real(rounding.quantise(function(x))) if rounding else function(x)
-        return np.asarray(x * factor)
 
-    return builder.add_pointwise(node, source, activation=activation)
+def joined(builder: Builder, node: Node, join: Callable[[Array, Array], Array]) -> Variable | None:
+    """`join(f(x), g(x))` as one table. SiLU, hard-swish and Mish are often exported like that."""
+    first, second = node.real(0), node.real(1)
+    aligned = (first.axes, first.shape) == (second.axes, second.shape)
+    if not (first.on_fabric and second.on_fabric and aligned):
+        return None
+    lefts, rights = _curves_to(builder, first.base), _curves_to(builder, second.base)
+    common = next((tensor for tensor in lefts if tensor in rights), None)
+    if common is None:
+        return None
+    left, right = lefts[common], rights[common]
+    curve = Curve(lambda x: join(left(x), right(x)), left.size + right.size + 1)
+    if not curve.is_small:
+        return None
+    source = Variable(first.name, common, first.axes, first.shape, first.dtype, on_fabric=True)
+    return builder.add_pointwise(node, source, curve, activation=curve)
+
+
+def _curves_to(builder: Builder, tensor: str) -> dict[str, Curve]:
+    """The tensors that this one is a function of, nearest first, each with that function."""
+    draft, curve = builder.draft, IDENTITY
+    curves = {tensor: curve}
+    while curve.is_small and (step := draft.pointwise.get(tensor)):
+        curve = step.rounded_to(draft.scales.get(tensor)).then(curve)
+        tensor = builder.sources[tensor]
+        curves[tensor] = curve
+    return curves
 
 
 READERS: dict[str, NodeReader] = {
     "Clip": _clip,
-    "Relu": _relu,
-    **{name: partial(_table, *table) for name, table in TABLES.items()},
+    "PRelu": _prelu,
+    "Relu": _clip,
+    **dict.fromkeys(TABLES, _table),
 }

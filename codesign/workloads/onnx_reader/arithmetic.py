@@ -4,95 +4,117 @@ from math import prod
 
 import numpy as np
 
-from codesign.ir.quantise import Array
-from codesign.workloads.onnx_reader.activations import gated
-from codesign.workloads.onnx_reader.builder import Builder, Node, NodeReader, vector
-from codesign.workloads.onnx_reader.values import Constant, Unsupported, Value, View
-from codesign.workloads.operators import Window, convolution
+from codesign.ir.quantise import Array, Curve
+from codesign.workloads.onnx_reader.activations import joined
+from codesign.workloads.onnx_reader.builder import Builder, NodeReader
+from codesign.workloads.onnx_reader.node import ON_HOST, Node
+from codesign.workloads.onnx_reader.values import Constant, HostOnly, Unsupported, Value, Variable
+
+NOT_BY_CHANNEL = "its constant is neither one number nor one for each channel"
 
 
 def _add(builder: Builder, node: Node) -> Value:
-    if not any(isinstance(value, Constant) for value in node.inputs):
-        return _residual(builder, node)
-    source, constant = _per_channel(builder, node, default=0)
+    if len(node.inputs) != 2:
+        raise HostOnly(f"it adds {len(node.inputs)} tensors")
+    if len(node.variables) == 2:
+        return joined(builder, node, np.add) or _residual(builder, node)
+    source, constant = _with_constant(builder, node, default=0)
     return _scale_and_shift(builder, node, source, 1, constant)
 
 
 def _sub(builder: Builder, node: Node) -> Value:
-    source, constant = _per_channel(builder, node, default=0)
-    sign = 1 if isinstance(node.value(0), View) else -1
+    if len(node.variables) == 2:
+        raise HostOnly("it subtracts one run-time tensor from another")
+    source, constant = _with_constant(builder, node, default=0)
+    sign = 1 if isinstance(node.value(0), Variable) else -1
     return _scale_and_shift(builder, node, source, sign, -sign * constant)
 
 
 def _mul(builder: Builder, node: Node) -> Value:
-    if not any(isinstance(value, Constant) for value in node.inputs):
-        return gated(builder, node, node.view(0), node.view(1))
-    return _scale_and_shift(builder, node, *_per_channel(builder, node, default=1), 0)
+    if len(node.variables) == 1:
+        return _scale_and_shift(builder, node, *_with_constant(builder, node, default=1), 0)
+    if result := joined(builder, node, np.multiply):
+        return result
+    raise HostOnly("it multiplies two run-time tensors, element by element")
 
 
 def _div(builder: Builder, node: Node) -> Value:
-    source, constant = _per_channel(builder, node, default=1)
-    if isinstance(node.value(1), View) or not constant.all():
-        raise Unsupported("its divisor must be a constant other than zero")
+    if isinstance(node.value(1), Variable):
+        raise HostOnly("it divides by a run-time tensor")
+    source, constant = _with_constant(builder, node, default=1)
+    if not constant.all():
+        raise HostOnly("it divides by zero")
     return _scale_and_shift(builder, node, source, 1 / constant, 0)
 
 
 def _batch_normalisation(builder: Builder, node: Node) -> Value:
-    source = node.view(0)
-    if node.attributes.get("training_mode"):
+    if node.attributes.get("training_mode") or len(node.outputs) > 1:
         raise Unsupported("it is in training mode; export the model for inference")
-    _require_channels(builder, source, 1)
+    source = node.resident(0)
     scale, bias, mean, variance = (
-        vector(builder, node.value(position), "statistics", default)
+        builder.vector(node.value(position), "statistics", default)
         for position, default in enumerate((1, 0, 0, 1), start=1)
     )
     variance = variance + node.attributes.get("epsilon", 1e-5)
     if variance.min() <= 0:
         raise Unsupported("its variance is not positive")
     gain = scale / np.sqrt(variance)
-    return _scale_and_shift(builder, node, source, gain, bias - mean * gain)
+    shape = (source.shape[1], *[1] * (len(source.shape) - 2))
+    gain, bias = (
+        _by_channel(builder, source, np.broadcast_to(x, shape[0]).reshape(shape))
+        for x in (gain, bias - mean * gain)
+    )
+    return _scale_and_shift(builder, node, source, gain, bias)
 
 
-def _residual(builder: Builder, node: Node) -> View:
-    first, second = node.view(0), node.view(1)
+def _residual(builder: Builder, node: Node) -> Variable:
+    first, second = sorted((node.real(0), node.real(1)), key=lambda x: not x.on_fabric)
+    if not first.on_fabric or not (second.on_fabric or builder.is_model_input(second)):
+        raise HostOnly(ON_HOST)
     if first.shape != second.shape:
-        raise Unsupported(f"it broadcasts between {list(first.shape)} and {list(second.shape)}")
-    same_shape = builder.stored_shape(first) == builder.stored_shape(second)
-    if not same_shape or builder.strides(first) != builder.strides(second):
-        raise Unsupported("it would move data, since its inputs are stored in different orders")
-    return builder.add_pointwise(node, first, residual=second.tensor)
+        raise HostOnly(f"it broadcasts between {list(first.shape)} and {list(second.shape)}")
+    shape, residual = builder.shape(first), second.base
+    if not second.on_fabric:
+        builder.check_rounded(second)
+        second.transposed(order := builder.stored_order(first))  # or else the host has to act
+        residual = builder.tensor_of(second, order, shape)
+    elif builder.shape(second) != shape or builder.strides(first) != builder.strides(second):
+        raise HostOnly("its inputs are stored in different orders")
+    return builder.add_pointwise(node, first, None, residual=residual)
 
 
-def _per_channel(builder: Builder, node: Node, default: float) -> tuple[View, Array]:
+def _with_constant(builder: Builder, node: Node, default: float) -> tuple[Variable, Array]:
     """The run-time input, and the other input as one number or one for each channel."""
     position = int(isinstance(node.value(0), Constant))
-    source, other = node.view(position), node.value(1 - position)
-    if isinstance(other, View):
-        raise Unsupported("one of its inputs must be constant")
+    source, other = node.resident(position), node.value(1 - position)
     shape = np.broadcast_shapes(source.shape, other.shape)
-    varying = [axis for axis in range(-len(other.shape), 0) if other.shape[axis] > 1]
-    if len(varying) > 1 or prod(shape) != prod(source.shape):
-        raise Unsupported("its constant must be one number, or one for each channel")
+    if prod(shape) != prod(source.shape) or not isinstance(other, Constant):
+        raise HostOnly(NOT_BY_CHANNEL)
+    numbers = other.real("float64") if other.known else np.broadcast_to(default, other.shape)
+    if not np.isfinite(numbers).all():
+        raise HostOnly("its constant holds an infinity or a NaN")
     source = source.reshaped(shape)
-    for axis in varying:
-        _require_channels(builder, source, len(shape) + axis)
-    return source, vector(builder, other, "constant", default)
+    return source, _by_channel(builder, source, numbers)
 
 
-def _require_channels(builder: Builder, source: View, dimension: int) -> None:
-    others = [other for other in range(len(source.shape)) if other != dimension]
-    if not builder.has_channels_last(source.transposed((*others, dimension)), len(others)):
-        raise Unsupported("its constant must be one number, or one for each channel")
+def _by_channel(builder: Builder, source: Variable, numbers: Array) -> Array:
+    """Numbers that broadcast against `source`, in the order of its tensor's channels."""
+    if numbers.size == 1:
+        return numbers.reshape(1)
+    order, channels = builder.stored_order(source), builder.shape(source)[2]
+    numbers = numbers.reshape((1,) * (len(order) - numbers.ndim) + numbers.shape).transpose(order)
+    lengths = [source.shape[dimension] for dimension in order]
+    for pixels in range(len(order)):
+        if prod(lengths[pixels:]) == channels and prod(numbers.shape[:pixels]) == 1:
+            return np.broadcast_to(numbers[(0,) * pixels], lengths[pixels:]).ravel()
+    raise HostOnly(NOT_BY_CHANNEL)
 
 
 def _scale_and_shift(
-    builder: Builder, node: Node, source: View, gain: Array | float, bias: Array | float
-) -> View:
-    """A 1 × 1 depthwise convolution, unless it is folded into the layer before."""
-    rows, columns, channels = builder.stored_shape(source)
-    operator = convolution(Window(outputs=rows), Window(outputs=columns), 1, 1, channels)
-    weights = np.broadcast_to(np.float32(1), operator.shape(operator.operands[1]))
-    return builder.add_pointwise(node, source, operator, weights=weights, gain=gain, bias=bias)
+    builder: Builder, node: Node, source: Variable, gain: Array | float, bias: Array | float
+) -> Variable:
+    curve = Curve(lambda x: x * gain + bias) if np.size(gain) == np.size(bias) == 1 else None
+    return builder.add_pointwise(node, source, curve, gain=gain, bias=bias)
 
 
 READERS: dict[str, NodeReader] = {
@@ -101,4 +123,5 @@ READERS: dict[str, NodeReader] = {
     "Div": _div,
     "Mul": _mul,
     "Sub": _sub,
+    "Sum": _add,
 }

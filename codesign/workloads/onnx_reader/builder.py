@@ -1,68 +1,94 @@
-"""The network under construction, as the readers of single nodes see it."""
+"""The draft under construction, as the readers of single nodes see it."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import onnx
 
-from codesign.ir.graph import Port
+from codesign.ir.graph import Port, Tensor, View
+from codesign.ir.host import HostOperation
+from codesign.ir.host import Value as Form
 from codesign.ir.operator import Operator
-from codesign.ir.quantise import Array, RealLayer, Scale
+from codesign.ir.quantise import Array, Curve, RealLayer, Scale
 from codesign.workloads import operators
-from codesign.workloads.network import Shape
+from codesign.workloads.network import Shape, safe_name
+from codesign.workloads.onnx_reader.draft import Draft, Read, Write
 from codesign.workloads.onnx_reader.file import TensorStore
-from codesign.workloads.onnx_reader.values import Axis, Constant, Unsupported, Value, View
+from codesign.workloads.onnx_reader.node import Node
+from codesign.workloads.onnx_reader.values import (
+    Axis,
+    Constant,
+    HostOnly,
+    Unsupported,
+    Value,
+    Variable,
+)
 
-MOST_COLOURS = 4
+LEFT_IN_FLOAT = "the model is quantised, and leaves this in float"
 
 
-@dataclass(frozen=True)
-class Node:
-    name: str  # of the layer that it becomes
-    inputs: Sequence[Value | None]
-    attributes: dict[str, Any]
-    output: str
+class Part(NamedTuple):
+    """One of the layers that together write a node's result."""
 
-    def optional(self, position: int) -> Value | None:
-        return self.inputs[position] if position < len(self.inputs) else None
+    operator: Operator
+    source: str
+    fields: dict[str, Any]  # of the RealLayer
+    channel: int = 0
+    origin: tuple[int, int] = (0, 0)
+    step: tuple[int, int] = (1, 1)
 
-    def value(self, position: int) -> Value:
-        if (value := self.optional(position)) is None:
-            raise Unsupported(f"it lacks input {position + 1}")
-        return value
 
-    def view(self, position: int) -> View:
-        """An input that is computed at run time, and is in real numbers."""
-        value = self.value(position)
-        if not isinstance(value, View):
-            raise Unsupported(f"its input {position + 1} must not be a constant")
-        if not value.dtype.startswith("float"):
-            raise Unsupported(f"it computes on {value.dtype}; put a DequantizeLinear before it")
-        return value
+class Padding(NamedTuple):
+    """Zeros around a variable, which a window that follows can supply for itself."""
 
-    def integers(self, position: int, attribute: str = "") -> list[int] | None:
-        """A list that later opsets take as an input and earlier ones as `attribute`."""
-        value = self.optional(position)
-        if value is None:
-            return self.attributes.get(attribute)
-        if not isinstance(value, Constant) or not value.known:
-            raise Unsupported(f"its input {position + 1} must be a constant that the file holds")
-        return [int(item) for item in value.array.ravel()]
+    inner: Variable
+    before: tuple[int, ...]
 
 
 @dataclass
 class Builder:
+    draft: Draft
     store: TensorStore
-    model_inputs: dict[str, View] = field(default_factory=dict)
-    ports: dict[str, Port] = field(default_factory=dict)  # inputs, once a layer has read them
-    layers: dict[str, RealLayer] = field(default_factory=dict)  # by output
-    pointwise: set[str] = field(default_factory=set)
-    shapes: dict[str, Shape] = field(default_factory=dict)
+    place: Callable[["Builder", Node], list[Value]]
+    quantised: bool  # whether the model rounds its own activations
+    readers: Counter[str]  # of each of the file's values
+    model_inputs: dict[str, Variable] = field(default_factory=dict)
+    absent_inputs: set[str] = field(default_factory=set)  # weights that are listed as inputs
+    paddings: dict[str, Padding] = field(default_factory=dict)
+    sources: dict[str, str] = field(default_factory=dict)  # of the pointwise layers, by output
     stored_axes: dict[str, tuple[Axis, ...]] = field(default_factory=dict)
-    scales: dict[str, Scale] = field(default_factory=dict)
+    folded_elements: int = 0  # what folding has added to the file's constants
+    _uploads: dict[object, str] = field(default_factory=dict)
+    _constant_names: dict[Constant, str] = field(default_factory=dict)
+
+    # Other nodes
+
+    def apply(self, parent: Node, kind: str, *inputs: Value | None, **attributes: Any) -> Value:
+        """The result of a node that is not in the file, and helps to do what `parent` does."""
+        return self.apply_on_host(parent, "", kind, *inputs, **attributes)
+
+    def apply_on_host(
+        self, parent: Node, reason: str, kind: str, *inputs: Value | None, **attributes: Any
+    ) -> Value:
+        name = self.draft.layer_names.unique(safe_name(f"{parent.name}.{kind.lower()}"))
+        output = self.draft.value_names.unique(name)
+        return self.place(self, Node(name, kind, inputs, attributes, (output,), reason))[0]
+
+    def instead(self, node: Node, kind: str, *inputs: Value | None, **attributes: Any) -> Value:
+        """The result of the node that does the main work of `node`, and takes its name."""
+        outputs = (self.draft.value_names.unique(node.name),)
+        other = replace(node, kind=kind, inputs=inputs, attributes=attributes, outputs=outputs)
+        return self.place(self, other)[0]
+
+    # Constants
+
+    def is_model_input(self, value: Value | None) -> bool:
+        is_variable = isinstance(value, Variable) and not value.on_fabric
+        return is_variable and value.base in self.model_inputs  # type: ignore[union-attr]
 
     def constant(self, value: Value, what: str) -> Constant:
         """`value` as a constant. A model saved without its weights lists them as inputs."""
@@ -70,102 +96,188 @@ class Builder:
             if value.known and not np.isfinite(value.array).all():
                 raise Unsupported(f"there is an infinity or a NaN in its {what}")
             return value
-        if value.tensor not in self.model_inputs or value.tensor in self.shapes:
-            raise Unsupported(f"its {what} must be constant")
+        if not self.is_model_input(value) or value.base == next(iter(self.model_inputs)):
+            raise HostOnly(f"it gets its {what} at run time")
         if self.store.need_weights:
-            raise self.store.lacks(f"values for {value.tensor!r}, which it lists as an input")
-        return Constant.absent(value.shape)
+            raise self.store.lacks(f"values for {value.base!r}, which it lists as an input")
+        self.absent_inputs.add(value.base)
+        return Constant.absent(value.shape, value.dtype)
 
-    def settle(self, view: View, shape: Shape) -> None:
-        """An input is stored in the order, and with the shape, that its first reader asks for."""
-        if view.tensor in self.shapes:
+    def vector(self, value: Value | None, what: str, default: float) -> Array:
+        """A small constant, flattened, or `default` if it is left out or its values are absent."""
+        constant = None if value is None else self.constant(value, what)
+        if constant is None or not constant.known:
+            return np.array([default], np.float64)
+        return constant.real("float64").ravel()
+
+    # Where variables lie
+
+    def shape(self, variable: Variable) -> Shape:
+        return self.draft.tensors[variable.base].shape
+
+    def scale(self, variable: Variable) -> Scale | None:
+        if variable.on_fabric:
+            return self.draft.scales.get(self.draft.owner(variable.base))
+        return variable.scale
+
+    def check_rounded(self, variable: Variable) -> None:
+        """Keeps the fabric from rounding what a quantised model has chosen not to."""
+        if self.quantised and not variable.on_fabric and variable.scale is None:
+            raise HostOnly(LEFT_IN_FLOAT)
+
+    def is_as_stored(self, variable: Variable) -> bool:
+        return variable.on_fabric and self.stored_axes[variable.base] == variable.axes
+
+    def stored_order(self, variable: Variable) -> list[int]:
+        """The transposition that takes a variable on the fabric through its tensor in order."""
+        order = list(range(len(variable.shape)))
+        if not self.is_as_stored(variable):
+            stored, groups = self.stored_axes[variable.base], variable.groups()
+            order.sort(key=lambda axis: stored.index(groups[axis][0]) if groups[axis] else -1)
+            if not self.is_as_stored(variable.transposed(order)):
+                raise HostOnly("a Reshape has merged its input's channels with rows or columns")
+        return order
+
+    def port(self, name: str, variable: Variable) -> Port:
+        """For a variable on the fabric, with an axis for each of those that make it up."""
+        axes = tuple(variable.axes.index(axis) for axis in self.stored_axes[variable.base])
+        shape = tuple(length for _, length in variable.axes)
+        return Port(name, variable.base, shape, variable.dtype, axes)
+
+    # Between the host and the fabric
+
+    def tensor_of(self, variable: Variable, order: Sequence[int], shape: Shape) -> str:
+        """A tensor of `shape` that holds `variable`, transposed. The host rearranges if need be."""
+        with suppress(HostOnly):
+            wanted = variable.transposed(order)
+            if not variable.on_fabric:
+                key = (wanted.base, wanted.axes, wanted.scale, shape)
+                if key not in self._uploads:
+                    self._uploads[key] = self._upload(wanted, shape)
+                return self._uploads[key]
+            if self.is_as_stored(wanted) and self.shape(variable) == shape:
+                return variable.base
+        return self.tensor_of(self.on_host(variable), order, shape)
+
+    def private_tensor(self, variable: Variable, order: Sequence[int], shape: Shape) -> str:
+        """The same, but written by the host for one layer alone."""
+        return self._upload(self.on_host(variable).transposed(order), shape)
+
+    def on_host(self, variable: Variable) -> Variable:
+        """The variable as a value of the host's, in its own layout."""
+        if variable.on_fabric and variable.name not in self.draft.values:
+            self._download(variable)
+        whole = Variable.whole(variable.name, variable.shape, variable.dtype)
+        return replace(whole, scale=self.scale(variable))
+
+    def host_name(self, value: Value | None) -> str:
+        if value is None:
+            return ""
+        if isinstance(value, Variable):
+            return self.on_host(value).name
+        if value not in self._constant_names:
+            name = self._constant_names[value] = self.draft.value_names.unique("constant")
+            self.draft.constants[name] = value
+            self.draft.values[name] = Form(value.shape, value.dtype)
+        return self._constant_names[value]
+
+    def _upload(self, variable: Variable, shape: Shape) -> str:
+        draft, form = self.draft, self.draft.values[variable.base]
+        tensor = draft.layer_names.unique(safe_name(variable.base))
+        draft.tensors[tensor] = Tensor(shape)
+        if variable.scale:
+            draft.scales[tensor] = variable.scale
+        ones = [dimension for dimension, length in enumerate(form.shape) if length == 1]
+        axes = (*ones, *(dimension for dimension, _ in variable.axes))
+        draft.steps.append(Write(Port(variable.base, tensor, form.shape, form.dtype, axes)))
+        return tensor
+
+    def _download(self, variable: Variable) -> None:
+        draft, name = self.draft, variable.name
+        draft.values[name] = Form(variable.shape, variable.dtype)
+        with suppress(HostOnly):
+            order = tuple(self.stored_order(variable))
+            draft.steps.append(
+                Read(Port(name, variable.base, variable.shape, variable.dtype, order))
+            )
             return
-        self.shapes[view.tensor], self.stored_axes[view.tensor] = shape, view.axes
-        if whole := self.model_inputs.get(view.tensor):
-            ones = [dimension for dimension, length in enumerate(whole.shape) if length == 1]
-            axes = (*ones, *(dimension for dimension, _ in view.axes))
-            self.ports[view.tensor] = Port(view.tensor, view.tensor, whole.shape, whole.dtype, axes)
+        port = self.port(draft.value_names.unique(name), variable)
+        draft.values[port.name] = Form(port.shape, port.dtype)
+        inputs = port.name, self.host_name(Constant(np.array(variable.shape, np.int64)))
+        label = draft.layer_names.unique(safe_name(f"{variable.base}.reshape"))
+        reason = "it merges channels with rows or columns"
+        draft.steps += [Read(port), HostOperation(label, "Reshape", inputs, (name,), {}, reason)]
 
-    def require(self, view: View, shape: Shape) -> None:
-        """Checks that `view` runs through a tensor of `shape` in the order it is stored."""
-        self.settle(view, shape)
-        if self.shapes[view.tensor] != shape or self.stored_axes[view.tensor] != view.axes:
-            raise Unsupported("it would move data, after a Reshape or Transpose of its input")
+    # Layers
 
-    def has_channels_last(self, view: View, leading: int) -> bool:
-        """Whether the `leading` dimensions of `view` are its pixels, and the rest its channels."""
-        *rows, columns = (1, *view.shape[:leading])
-        channels = prod(view.shape[leading:])
-        self.settle(view, (prod(rows), columns, channels))
-        return (
-            self.shapes[view.tensor][2] == channels and self.stored_axes[view.tensor] == view.axes
-        )
+    def channels(self, tensor: str, start: int, count: int) -> str:
+        """A view of some of a tensor's channels."""
+        whole = self.draft.tensors[tensor]
+        if count == whole.shape[2]:
+            return tensor
+        name = self.draft.layer_names.unique(safe_name(f"{tensor}.from{start}"))
+        view = whole.within or View(tensor)
+        within = replace(view, channel=view.channel + start)
+        self.draft.tensors[name] = Tensor((*whole.shape[:2], count), whole.dtype, within=within)
+        return name
 
-    def stored_shape(self, view: View) -> Shape:
-        """For a reader that takes any layout. An input that has none yet gets the likeliest."""
-        if view.tensor not in self.shapes:
-            shape = view.shape
-            if len(shape) == 4 and not shape[3] <= MOST_COLOURS < shape[1]:
-                view = view.transposed((0, 2, 3, 1))
-            *rows, columns, channels = (1, *view.shape)
-            self.settle(view, (prod(rows), columns, channels))
-        return self.shapes[view.tensor]
+    def variable(self, tensor: str, shape: Sequence[int], order: Sequence[int]) -> Variable:
+        """The variable of `shape` that a new tensor holds, transposed by `order`."""
+        dtype = "int32" if self.draft.tensors[tensor].dtype == "int32" else "float32"
+        stored = Variable.whole(tensor, [shape[dimension] for dimension in order], dtype)
+        self.stored_axes[tensor] = stored.axes
+        return replace(stored.transposed(np.argsort(order).tolist()), on_fabric=True)
 
-    def add_layer(self, node: Node, operator: Operator, source: View, **fields: Any) -> View:
-        """Appends a layer, and gives its output as 1 × rows × columns × channels."""
-        rows, columns, channels = operator.shape(operator.output)
-        view = View.whole(node.output, (1, rows, columns, channels))
-        for name, default in (("gain", 1.0), ("bias", 0.0)):
-            fields[name] = np.broadcast_to(np.asarray(fields.get(name, default), float), channels)
-        self.layers[node.output] = RealLayer(
-            node.name, operator, source.tensor, node.output, **fields
-        )
-        self.settle(view, (rows, columns, channels))
-        return view
+    def add_layer(self, node: Node, part: Part, raw: bool = False) -> str:
+        """Appends the one layer that a node becomes, and gives its output."""
+        return self.add_layers(node, part.operator.shape(part.operator.output), [part], raw)
+
+    def add_layers(self, node: Node, shape: Shape, parts: Sequence[Part], raw: bool = False) -> str:
+        """Appends layers that fill a new tensor between them. A `raw` one holds int32 sums."""
+        draft = self.draft
+        whole = draft.tensors[node.name] = Tensor(shape, "int32" if raw else "int8")
+        if raw:
+            draft.scales[node.name] = Scale(1.0, 0)
+        for number, part in enumerate(parts):
+            name, size = node.name, part.operator.shape(part.operator.output)
+            if len(parts) > 1:
+                name = draft.layer_names.unique(f"{node.name}.part{number}")
+                view = View(node.name, part.channel, part.origin, part.step)
+                draft.tensors[name] = replace(whole, shape=size, within=view)
+            fields = {"gain": 1.0, "bias": 0.0} | part.fields
+            for key in ("gain", "bias"):
+                fields[key] = np.broadcast_to(np.asarray(fields[key], float), size[2])
+            draft.steps.append(RealLayer(name, part.operator, part.source, name, **fields))
+        return node.name
 
     def add_pointwise(
-        self, node: Node, source: View, operator: Operator | None = None, **fields: Any
-    ) -> View:
+        self, node: Node, source: Variable, curve: Curve | None, **fields: Any
+    ) -> Variable:
         """Appends a layer that keeps its source's layout, and that fusion may fold away."""
-        self.add_layer(
-            node, operator or operators.copy(self.stored_shape(source)), source, **fields
-        )
-        self.pointwise.add(node.output)
-        self.stored_axes[node.output] = self.stored_axes[source.tensor]
-        return replace(source, tensor=node.output)
+        if not node.feeds_fabric and all(self.readers[x.name] > 1 for x in node.variables):
+            raise HostOnly("only the host reads its result")
+        rows, columns, channels = shape = self.shape(source)
+        operator = operators.copy(shape)
+        if "gain" in fields:  # a 1 × 1 depthwise convolution, since a gain may be negative
+            pixels = operators.Window(rows), operators.Window(columns)
+            operator = operators.convolution(*pixels, 1, 1, channels)
+            fields["weights"] = np.ones(operator.shape(operator.operands[1]), np.float32)
+            fields["spare_macs"] = operator.macs
+        tensor = self.add_layer(node, Part(operator, source.base, fields))
+        self.draft.pointwise[tensor], self.sources[tensor] = curve, source.base
+        self.stored_axes[tensor] = self.stored_axes[source.base]
+        return replace(source, base=tensor)
 
-    def strides(self, view: View) -> list[tuple[int, int]]:
-        """Lengths and strides that are equal for views that run through memory alike."""
-        stored = self.stored_axes[view.tensor]
+    def strides(self, variable: Variable) -> list[tuple[int, int]]:
+        """Lengths and strides that are equal for variables that run through memory alike."""
+        stored = self.stored_axes[variable.base]
         runs: list[tuple[int, int]] = []
-        for axis in view.axes:
+        for axis in variable.axes:
             length, stride = axis[1], prod(size for _, size in stored[stored.index(axis) + 1 :])
             if runs and runs[-1][1] == length * stride:
                 length *= runs.pop()[0]
             runs.append((length, stride))
         return runs
 
-    def output_port(self, name: str, view: View) -> Port:
-        stored = self.stored_axes[view.tensor]
-        axes = list(range(len(view.shape)))
-        if view.axes != stored:
-            groups = view.groups()
-            axes.sort(key=lambda axis: stored.index(groups[axis][0]) if groups[axis] else -1)
-            if view.transposed(axes).axes != stored:
-                raise Unsupported("it merges channels with rows or columns; end the model earlier")
-        return Port(name, view.tensor, view.shape, view.dtype, tuple(axes))
 
-
-NodeReader = Callable[[Builder, Node], Value]
-
-
-def numpy_type(element_type: int) -> np.dtype[Any]:
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(element_type))
-
-
-def vector(builder: Builder, value: Value | None, what: str, default: float) -> Array:
-    """A small constant, flattened, or `default` if it is left out or its values are absent."""
-    constant = None if value is None else builder.constant(value, what)
-    if constant is None or not constant.known:
-        return np.array([default])
-    return constant.real().astype(np.float64).ravel()
+NodeReader = Callable[[Builder, Node], Value | list[Value]]

@@ -2,12 +2,13 @@
 
 import heapq
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
 from pathlib import Path
 
-import numpy as np
 import onnx
+import onnx.inliner
 from google.protobuf.message import DecodeError
 
 from codesign.errors import BadInput
@@ -15,25 +16,89 @@ from codesign.workloads.onnx_reader.values import Constant, Unsupported
 
 OLDEST_OPSET = 7  # before it, Add and Mul broadcast by other rules
 SMALL_ELEMENTS = 64  # shapes, bounds and scales: these are read even when weights aren't needed
+MAX_FILE_BYTES = 2**31 - 1  # protobuf's own limit
+MAX_NODES = 100_000
+MAX_FUNCTION_DEPTH = 32
+TYPES = (
+    *("bool", "float16", "float32", "float64"),
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+)
+DATA_FIELDS = ("float_data", "int32_data", "int64_data", "double_data", "uint64_data", "raw_data")
+WIDENED = {"int4": "int8", "uint4": "uint8"}  # constants may have these too
 
 
 def load_model(path: Path) -> onnx.ModelProto:
+    """The model, with calls of its own functions written out, and no external weights."""
     try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise BadInput(
+                f"{path} is past the limit of 2 GiB; save the model with its weights as external "
+                "data."
+            )
         model = onnx.load_model_from_string(path.read_bytes())
     except OSError as error:
         raise BadInput(f"Cannot read {path}: {error.strerror}.") from None
     except DecodeError:
         raise BadInput(
-            f"{path} is cut short or is not an ONNX model; export or download it again."
+            f"{path} is cut short, nested too deeply or not an ONNX model; export or download "
+            "it again."
         ) from None
     if not model.graph.node or not model.graph.output:
         raise BadInput(f"{path} is empty: it has no nodes or no outputs. Export it again.")
-    for opset in model.opset_import:
-        if opset.domain in ("", "ai.onnx") and opset.version < OLDEST_OPSET:
+    if not model.opset_import:  # it comes last in the file
+        raise BadInput(f"{path} names no opset, so it may be cut short; export it again.")
+    if (opset := opset_of(model)) < OLDEST_OPSET:
+        raise BadInput(f"{path} uses opset {opset}; export it with {OLDEST_OPSET} or later.")
+    if _node_count(model, path) > MAX_NODES:
+        raise BadInput(f"{path} is past the limit of {MAX_NODES:,} nodes; export a part of it.")
+    if not model.functions:
+        return model
+    try:
+        return onnx.inliner.inline_local_functions(model)
+    except (onnx.checker.ValidationError, RuntimeError, ValueError):
+        raise BadInput(f"{path} has functions that are malformed; export it again.") from None
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    versions = (opset.version for opset in model.opset_import if opset.domain in ("", "ai.onnx"))
+    return int(max(versions, default=onnx.defs.onnx_opset_version()))
+
+
+def numpy_type(element_type: int) -> str:
+    name = _type_name(element_type)
+    if name not in TYPES:
+        raise Unsupported(f"the type {name} is not supported")
+    return name
+
+
+def _type_name(element_type: int) -> str:
+    if element_type not in onnx.helper.get_all_tensor_dtypes():
+        return "undefined"
+    name = onnx.helper.tensor_dtype_to_np_dtype(element_type).name
+    return "string" if name == "object" else str(name)
+
+
+def _node_count(model: onnx.ModelProto, path: Path) -> int:
+    """With each call of one of the model's functions counted as the nodes in it."""
+    functions = {(x.domain, x.name, x.overload): x for x in model.functions}
+    counts: dict[tuple[str, str, str], int] = {}
+
+    def count(nodes: Sequence[onnx.NodeProto], depth: int) -> int:
+        if depth > MAX_FUNCTION_DEPTH:
             raise BadInput(
-                f"{path} uses opset {opset.version}; export it with {OLDEST_OPSET} or later."
+                f"{path} nests functions or graphs past the limit of {MAX_FUNCTION_DEPTH} deep, or "
+                "one calls itself; export it again."
             )
-    return model
+        total = len(nodes)
+        for node in nodes if functions else ():
+            if (key := (node.domain, node.op_type, node.overload)) in functions:
+                if key not in counts:
+                    counts[key] = count(functions[key].node, depth + 1)
+                total += counts[key]
+            total += sum(count(x.g.node, depth + 1) for x in node.attribute if x.HasField("g"))
+        return total
+
+    return count(model.graph.node, 0)
 
 
 def running_order(graph: onnx.GraphProto, where: str) -> list[onnx.NodeProto]:
@@ -45,6 +110,8 @@ def running_order(graph: onnx.GraphProto, where: str) -> list[onnx.NodeProto]:
         for name in filter(None, node.output):
             if name in given or writer.setdefault(name, index) != index:
                 raise BadInput(f"{where} defines {name!r} twice; export it again.")
+    if any(isinstance(name, bytes) for name in (*given, *writer)):  # protobuf's word for it
+        raise BadInput(f"{where} has names that are not text; export or download it again.")
 
     def writers(names: list[str]) -> set[int]:
         for name in names:
@@ -92,13 +159,17 @@ class TensorStore:
         shape = list(tensor.dims)
         if min(shape, default=0) < 0:
             raise Unsupported(f"{tensor.name!r} has the shape {shape}")
+        dtype = WIDENED.get(_type_name(tensor.data_type)) or numpy_type(tensor.data_type)
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             data = self._external_bytes(tensor)
             if data is None:
-                return Constant.absent(shape)
+                return Constant.absent(shape, dtype)
             tensor = onnx.TensorProto(dims=shape, data_type=tensor.data_type, raw_data=data)
-        array = onnx.numpy_helper.to_array(tensor)
-        return Constant(array if array.dtype.kind in "iu" else array.astype(np.float32, copy=False))
+        elif prod(shape) and not any(getattr(tensor, field) for field in DATA_FIELDS):
+            if self.need_weights:
+                raise self.lacks(f"values for {tensor.name!r}")
+            return Constant.absent(shape, dtype)
+        return Constant(onnx.numpy_helper.to_array(tensor).astype(dtype, copy=False))
 
     def lacks(self, what: str) -> BadInput:
         return BadInput(

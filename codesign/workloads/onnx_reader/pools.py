@@ -1,84 +1,110 @@
-"""Pooling by maximum and by mean."""
+"""Pooling by maximum, mean and sum."""
 
 from dataclasses import replace
-from functools import partial
+from itertools import product
 from math import prod
 from typing import Literal
 
-from codesign.workloads.onnx_reader.builder import Builder, Node, NodeReader
-from codesign.workloads.onnx_reader.values import Unsupported, Value, View
-from codesign.workloads.onnx_reader.windows import channels_first, feature_map, sliding_windows
+import numpy as np
+
+from codesign.ir.quantise import Array
+from codesign.workloads.onnx_reader.builder import Builder, NodeReader, Part
+from codesign.workloads.onnx_reader.node import Node
+from codesign.workloads.onnx_reader.values import HostOnly, Unsupported, Value
+from codesign.workloads.onnx_reader.windows import (
+    Sweep,
+    check_parts,
+    feature_map,
+    padded_by,
+    sliding_windows,
+    stored_order,
+    tensor_shape,
+    without_pad,
+)
 from codesign.workloads.operators import Window, pooling
 
-Reduction = Literal["sum", "max"]
 
+def _pool(builder: Builder, node: Node) -> Value:
+    if len(node.outputs) > 1:
+        raise HostOnly("its indices are used")
+    padded, reduction = node.real(0), _reduction(node)
+    order, lengths = stored_order(padded.shape), padded.shape[2:]
+    taps = lengths if node.kind.startswith("Global") else node.attributes["kernel_shape"]
+    windows = sliding_windows(node, padded.shape, taps)
+    source, extras = padded, [0] * len(lengths)
+    if reduction == "sum" and len(lengths) < 3:
+        source, extras = without_pad(builder, padded)  # type: ignore[assignment]
+    builder.check_rounded(source)
+    if len(lengths) == 3 and windows[0][0] != Window(lengths[0]):
+        raise HostOnly("it pools in depth, which the fabric keeps in the channels")
 
-def _pool(reduction: Reduction, builder: Builder, node: Node) -> Value:
-    source = feature_map(builder, node)
-    windows = sliding_windows(node, source, node.attributes["kernel_shape"])
-    if reduction == "sum":
-        _check_one_divisor(builder, node, source, windows)
-    for window, length in zip(windows, builder.shapes[source.tensor], strict=False):
-        span = (window.taps - 1) * window.dilation + 1
-        if reduction == "max" and max(window.padding, window.reach - length) >= span:
+    axes = [[(Sweep(Window(source.shape[0])), 1)]]  # a 1-D input has a row for each of its batch
+    for (window, after), length, extra in zip(windows, lengths, extras, strict=True):
+        counted = (-window.padding, length + after)
+        divisors = _taps_within(
+            window, *(counted if node.attributes.get("count_include_pad") else (0, length))
+        )
+        if not divisors.all():
             raise Unsupported("one of its windows holds only padding")
-    return channels_first(_add_pool(builder, node, source, windows, reduction), source)
-
-
-def _check_one_divisor(
-    builder: Builder, node: Node, source: View, windows: tuple[Window, Window]
-) -> None:
-    if node.attributes.get("count_include_pad"):
-        rounded_down = replace(node, attributes={**node.attributes, "ceil_mode": 0})
-        even = windows == sliding_windows(rounded_down, source, node.attributes["kernel_shape"])
-    else:
-        even = all(
-            window.padding == 0 and window.reach <= length
-            for window, length in zip(windows, builder.shapes[source.tensor], strict=False)
+        divisors = divisors if reduction == "sum" else np.ones_like(divisors)
+        axes.append(_even_stretches(padded_by(window, extra), divisors))
+    check_parts(len(axes[-2]) * len(axes[-1]))
+    tensor, channels = feature_map(builder, source), tensor_shape(source.shape)[2]
+    parts = [
+        Part(
+            pooling(rows.window, columns.window, channels, reduction),
+            tensor,
+            {"gain": 1 / (height * width)},
+            origin=(rows.origin, columns.origin),
         )
-    if not even:
-        raise Unsupported(
-            "its divisor changes at the edges; set count_include_pad and clear ceil_mode"
-        )
+        for (rows, height), (columns, width) in product(*axes[-2:])
+    ]
+    shape = (*source.shape[:2], *(window.outputs for window, _ in windows))
+    return builder.variable(builder.add_layers(node, tensor_shape(shape), parts), shape, order)
 
 
-def _global_pool(reduction: Reduction, builder: Builder, node: Node) -> Value:
-    source = feature_map(builder, node)
-    return channels_first(_add_global_pool(builder, node, source, reduction), source)
+def _taps_within(window: Window, low: int, high: int) -> Array:
+    """For each output, how many of its taps fall from `low` up to `high`."""
+    starts = np.arange(window.outputs) * window.stride - window.padding
+    first, end = (np.clip(-((starts - x) // window.dilation), 0, window.taps) for x in (low, high))
+    return np.asarray(end - first)
 
 
-def _reduce(reduction: Reduction, builder: Builder, node: Node) -> Value:
-    source = node.view(0)
+def _even_stretches(window: Window, divisors: Array) -> list[tuple[Sweep, int]]:
+    """A layer divides by one number, so the edges of a mean may need layers of their own."""
+    starts = [0, *(np.flatnonzero(np.diff(divisors)) + 1).tolist()]
+    check_parts(len(starts))
+    stretches = []
+    for start, end in zip(starts, [*starts[1:], window.outputs], strict=True):
+        part = padded_by(replace(window, outputs=end - start), -start * window.stride)
+        stretches.append((Sweep(part, start), int(divisors[start])))
+    return stretches
+
+
+def _reduce(builder: Builder, node: Node) -> Value:
+    source = node.resident(0)
     dimensions = range(len(source.shape))
-    reduced = sorted({dimensions[axis] for axis in node.integers(1, "axes") or ()})
+    reduced = sorted({dimensions[axis] for axis in node.integers(1) or ()})
     kept = [dimension for dimension in dimensions if dimension not in reduced]
-    ordered = source.transposed(reduced + kept)
-    if not reduced or not builder.has_channels_last(ordered, len(reduced)):
-        raise Unsupported("it must reduce over all rows and columns, and nothing else")
+    rows, columns, channels = builder.shape(source)
+    is_over_pixels = prod(source.shape[dimension] for dimension in kept) == channels
+    if not (reduced and is_over_pixels and builder.is_as_stored(source.transposed(reduced + kept))):
+        raise HostOnly("it reduces over something other than all rows and columns")
     shape = [source.shape[dimension] if dimension in kept else 1 for dimension in dimensions]
     if not node.attributes.get("keepdims", 1):
         shape = [shape[dimension] for dimension in kept]
-    return _add_global_pool(builder, node, source, reduction).reshaped(shape)
+    operator = pooling(Window(taps=rows), Window(taps=columns), channels, _reduction(node))
+    gain = 1 / (rows * columns) if node.kind == "ReduceMean" else 1.0
+    result = builder.add_layer(node, Part(operator, source.base, {"gain": gain}))
+    return builder.variable(result, shape, range(len(shape)))
 
 
-def _add_global_pool(builder: Builder, node: Node, source: View, reduction: Reduction) -> View:
-    rows, columns, _ = builder.shapes[source.tensor]
-    return _add_pool(builder, node, source, (Window(taps=rows), Window(taps=columns)), reduction)
+def _reduction(node: Node) -> Literal["sum", "max"]:
+    return "max" if "Max" in node.kind else "sum"
 
 
-def _add_pool(
-    builder: Builder, node: Node, source: View, windows: tuple[Window, Window], reduction: Reduction
-) -> View:
-    operator = pooling(*windows, builder.shapes[source.tensor][2], reduction)
-    gain = 1 / prod(window.taps for window in windows) if reduction == "sum" else 1.0
-    return builder.add_layer(node, operator, source, gain=gain)
-
-
+WINDOWED = ("AveragePool", "GlobalAveragePool", "GlobalMaxPool", "MaxPool")
 READERS: dict[str, NodeReader] = {
-    "AveragePool": partial(_pool, "sum"),
-    "GlobalAveragePool": partial(_global_pool, "sum"),
-    "GlobalMaxPool": partial(_global_pool, "max"),
-    "MaxPool": partial(_pool, "max"),
-    "ReduceMax": partial(_reduce, "max"),
-    "ReduceMean": partial(_reduce, "sum"),
+    **dict.fromkeys(WINDOWED, _pool),
+    **dict.fromkeys(("ReduceMax", "ReduceMean", "ReduceSum"), _reduce),
 }

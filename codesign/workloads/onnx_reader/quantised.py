@@ -4,79 +4,87 @@ from dataclasses import replace
 
 import numpy as np
 
-from codesign.ir.quantise import Array, Scale
-from codesign.workloads.onnx_reader.builder import Builder, Node, NodeReader, numpy_type, vector
-from codesign.workloads.onnx_reader.values import Constant, Unsupported, Value
+from codesign.ir.quantise import IDENTITY, Array, Scale
+from codesign.workloads.onnx_reader.builder import Builder, NodeReader
+from codesign.workloads.onnx_reader.file import numpy_type
+from codesign.workloads.onnx_reader.node import Node
+from codesign.workloads.onnx_reader.values import (
+    UNSIGNED_OFFSET,
+    Constant,
+    HostOnly,
+    Unsupported,
+    Value,
+    Variable,
+)
 
 
 def _quantise(builder: Builder, node: Node) -> Value:
-    value, zero_point = node.value(0), node.optional(2)
-    dtype = np.dtype("uint8")
-    if isinstance(zero_point, Constant) and zero_point.known:
-        dtype = zero_point.array.dtype
-    elif node.attributes.get("output_dtype"):
-        dtype = numpy_type(node.attributes["output_dtype"])
-    if dtype.name not in ("int8", "uint8"):
-        raise Unsupported("only int8 and uint8 are supported")
-    if isinstance(value, Constant):
-        if not value.known:
-            return value
-        steps, zero_points = _along_axis(builder, node, value)
-        limits = np.iinfo(dtype)
-        real = builder.constant(value, "input").real()
-        rounded = np.rint(real / steps.astype(np.float32)) + zero_points
-        return Constant(np.clip(rounded, limits.min, limits.max).astype(dtype))
-    view, scale = node.view(0), _tensor_scale(builder, node, dtype.name)
-    if builder.scales.setdefault(view.tensor, scale) != scale:
-        view = builder.add_pointwise(node, view, activation=np.asarray)
-        builder.scales[view.tensor] = scale
-    return replace(view, dtype=dtype.name)
+    zero_point, code = node.optional(2), node.attributes.get("output_dtype")
+    dtype = zero_point.dtype if zero_point else numpy_type(code) if code else "uint8"
+    value, scale = node.real(0), _tensor_scale(builder, node, dtype)
+    known = builder.scale(value)
+    if not value.on_fabric:
+        if known not in (None, scale):
+            raise HostOnly("it rounds a second time")
+        value = replace(value, scale=scale)
+    elif known != scale:
+        # A tensor has one scale, which must not be forced on readers that want another.
+        if known or builder.readers[value.name] > 1 or builder.draft.tensors[value.base].within:
+            node = replace(node, feeds_fabric=True)
+            value = builder.add_pointwise(node, value, IDENTITY, activation=IDENTITY)
+        builder.draft.scales[value.base] = scale
+    _carry_padding(builder, node, scale)
+    return replace(value, dtype=dtype)
 
 
 def _dequantise(builder: Builder, node: Node) -> Value:
-    value = node.value(0)
+    value, dtype = node.value(0), node.value(1).dtype
     if isinstance(value, Constant):
+        steps, zero_points = (_along_axis(node, x, value) for x in _numbers(builder, node))
         if not value.known:
-            return value
-        if value.array.dtype.kind not in "iu":
-            raise Unsupported("only integers of 8 bits or more are supported")
-        steps, zero_points = _along_axis(builder, node, value)
-        integers = value.array.astype(np.int32) - zero_points.astype(np.int32)
-        return Constant(integers, steps=np.broadcast_to(steps, value.shape))
+            return Constant(value.array, False, np.broadcast_to(np.ones((), dtype), value.shape))
+        wide = np.int16 if value.dtype in UNSIGNED_OFFSET else np.int64
+        integers = np.asarray(value.array.astype(wide) - zero_points.astype(wide))
+        return Constant(integers, steps=np.broadcast_to(steps.astype(dtype), value.shape))
     scale = _tensor_scale(builder, node, value.dtype)
-    if value.dtype.startswith("float") or builder.scales.setdefault(value.tensor, scale) != scale:
-        raise Unsupported("its scale is not the one that its input was quantised with")
-    return replace(value, dtype="float32")
+    if builder.scale(value) not in (None, scale):
+        raise HostOnly("its scale is not the one that its input was quantised with")
+    _carry_padding(builder, node, scale)
+    return replace(value, dtype=dtype, scale=None if value.on_fabric else scale)
 
 
-def _steps_and_zero_points(builder: Builder, node: Node) -> tuple[Array, Array]:
+def _numbers(builder: Builder, node: Node) -> tuple[Array, Array]:
+    """The steps and the zero points."""
+    if any(isinstance(value, Variable) for value in node.inputs[1:]):
+        raise HostOnly("it gets its scale at run time")
     if node.attributes.get("block_size"):
-        raise Unsupported("scales for blocks are not supported")
-    steps = vector(builder, node.value(1), "scale", 1)
+        raise HostOnly("it has a scale for each block")
+    steps = builder.vector(node.value(1), "scale", 1)
     if steps.min() <= 0:
         raise Unsupported("its scale is not positive")
-    return steps, vector(builder, node.optional(2), "zero point", 0)
+    return steps, builder.vector(node.optional(2), "zero point", 0)
 
 
 def _tensor_scale(builder: Builder, node: Node, dtype: str) -> Scale:
-    steps, zero_points = _steps_and_zero_points(builder, node)
+    steps, zero_points = _numbers(builder, node)
+    if dtype not in UNSIGNED_OFFSET:
+        raise HostOnly(f"the fabric's tensors are of 8 bits, not {dtype}")
     if steps.size > 1:
-        raise Unsupported("a run-time tensor must have one scale, not one for each channel")
-    zero_point = int(zero_points.item()) - (128 if dtype == "uint8" else 0)
-    if not -128 <= zero_point <= 127:
-        raise Unsupported(f"its zero point does not fit {dtype}")
-    return Scale(steps.item(), zero_point)
+        raise HostOnly("it has a scale for each channel")
+    return Scale(steps.item(), int(zero_points.item()) - UNSIGNED_OFFSET[dtype])
 
 
-def _along_axis(builder: Builder, node: Node, value: Constant) -> list[Array]:
-    """Steps and zero points, shaped to broadcast against `value`."""
-    arrays = []
-    for array in _steps_and_zero_points(builder, node):
-        shape = [1] * len(value.shape)
-        if array.size > 1:
-            shape[node.attributes.get("axis", 1)] = array.size
-        arrays.append(array.reshape(shape))
-    return arrays
+def _along_axis(node: Node, numbers: Array, value: Constant) -> Array:
+    shape = [1] * len(value.shape)
+    if numbers.size > 1:
+        shape[node.attributes.get("axis", 1)] = numbers.size
+    return numbers.reshape(shape)
+
+
+def _carry_padding(builder: Builder, node: Node, scale: Scale) -> None:
+    padding = builder.paddings.get(node.variables[0].name)
+    if padding and builder.scale(padding.inner) == scale:
+        builder.paddings[node.outputs[0]] = padding
 
 
 READERS: dict[str, NodeReader] = {"DequantizeLinear": _dequantise, "QuantizeLinear": _quantise}

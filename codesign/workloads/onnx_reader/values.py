@@ -1,4 +1,4 @@
-"""What an ONNX value is to the reader: a constant, or a view of one of our tensors."""
+"""What an ONNX value is to the reader: a constant, or a variable on the host or the fabric."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -6,19 +6,27 @@ from math import prod
 
 import numpy as np
 
-from codesign.ir.quantise import Array
+from codesign.ir.quantise import Array, Scale
 
-Axis = tuple[int, int]  # a number that tells it from the tensor's other axes, and its length
+Axis = tuple[int, int]  # a number that tells it from the array's other axes, and its length
 
+MAX_RANK = 16
 MAX_TENSOR_ELEMENTS = 2**27
 MAX_CONSTANT_ELEMENTS = 2**30
+UNSIGNED_OFFSET = {"int8": 0, "uint8": 128}  # what the fabric, which is signed, takes off
+
+
+class HostOnly(Exception):
+    """The reason why the fabric doesn't run a node, which the host then does."""
 
 
 class Unsupported(Exception):
-    """The reason why a node cannot be read."""
+    """The reason why a node cannot run at all."""
 
 
 def check_size(shape: Sequence[int], limit: int = MAX_TENSOR_ELEMENTS) -> None:
+    if len(shape) > MAX_RANK:
+        raise Unsupported(f"its {len(shape)} axes are past the limit of {MAX_RANK}")
     if min(shape, default=1) < 1:
         raise Unsupported(f"the shape {list(shape)} has a size below 1")
     if prod(shape) > limit:
@@ -31,19 +39,24 @@ class Constant:
 
     array: Array
     known: bool = True
-    steps: Array | None = None  # of the same shape, if the model stores these as integers
+    steps: Array | None = None  # of the same shape, if the model stores real numbers as integers
 
     @classmethod
-    def absent(cls, shape: Sequence[int]) -> "Constant":
+    def absent(cls, shape: Sequence[int], dtype: str) -> "Constant":
         check_size(shape, MAX_CONSTANT_ELEMENTS)
-        return cls(np.broadcast_to(np.float32(1), shape), known=False)
+        return cls(np.broadcast_to(np.ones((), dtype), shape), known=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
         return self.array.shape
 
-    def real(self) -> Array:
-        return self.array if self.steps is None else self.array * self.steps
+    @property
+    def dtype(self) -> str:
+        return str((self.array if self.steps is None else self.steps).dtype.name)
+
+    def real(self, dtype: str | None = None) -> Array:
+        values = self.array.astype(dtype or self.dtype, copy=False)
+        return values if self.steps is None else np.asarray(values * self.steps)
 
     def reshaped(self, shape: Sequence[int]) -> "Constant":
         steps = None if self.steps is None else self.steps.reshape(shape)
@@ -55,29 +68,38 @@ class Constant:
 
 
 @dataclass(frozen=True)
-class View:
-    """The elements of `tensor`, taken in the order of `axes` and given `shape`.
+class Variable:
+    """The elements of `base`, taken in the order of `axes` and given `shape`.
 
-    Reshape and Transpose make a new view and move nothing. Axes of length one are left out.
+    `base` is a tensor on the fabric, or else a value on the host. Reshape and Transpose make a new
+    variable and move nothing. Axes of length one are left out.
     """
 
-    tensor: str
+    name: str  # of the host's copy; one on the fabric is copied only when the host needs it
+    base: str
     axes: tuple[Axis, ...]
     shape: tuple[int, ...]
     dtype: str = "float32"
+    on_fabric: bool = False
+    scale: Scale | None = None  # on the host, the model's own; the fabric's are kept by tensor
 
     @classmethod
-    def whole(cls, tensor: str, shape: Sequence[int], dtype: str = "float32") -> "View":
+    def whole(cls, base: str, shape: Sequence[int], dtype: str = "float32") -> "Variable":
         check_size(shape)
         axes = tuple(axis for axis in enumerate(shape) if axis[1] > 1)
-        return cls(tensor, axes, tuple(shape), dtype)
+        return cls(base, base, axes, tuple(shape), dtype)
 
-    def reshaped(self, shape: Sequence[int]) -> "View":
+    @property
+    def is_real(self) -> bool:
+        return self.dtype.startswith("float")
+
+    def reshaped(self, shape: Sequence[int]) -> "Variable":
         if prod(shape) != prod(self.shape) or min(shape, default=1) < 1:
             raise Unsupported(f"the shape {list(self.shape)} cannot become {list(shape)}")
+        check_size(shape)
         return replace(self, shape=tuple(shape))
 
-    def transposed(self, order: Sequence[int]) -> "View":
+    def transposed(self, order: Sequence[int]) -> "Variable":
         if sorted(order) != list(range(len(self.shape))):
             raise Unsupported(f"{list(order)} is not an order of {len(self.shape)} axes")
         shape = tuple(self.shape[dimension] for dimension in order)
@@ -97,9 +119,9 @@ class View:
             while prod(size for _, size in group) < length:
                 group.append(remaining.pop(0))
             if prod(size for _, size in group) != length:
-                raise Unsupported("it would move data, since a Reshape has split an axis")
+                raise HostOnly("it moves data, since a Reshape has split an axis")
             groups.append(group)
         return groups
 
 
-Value = Constant | View
+Value = Constant | Variable

@@ -1,0 +1,119 @@
+"""The model as its file has it, run by ONNX Runtime, to hold a project's int8 results against."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from codesign.errors import BadInput
+from codesign.ir.execution import as_tensor, part_of
+from codesign.ir.graph import Graph, Port
+from codesign.ir.quantise import Array, Scale, quantise_weights
+from codesign.ir.reference import port_tensor
+from codesign.workloads import formats
+from codesign.workloads.catalogue import Model, built_in_name, open_model
+from codesign.workloads.network import Network, owner
+
+ERRORS_ONLY = 3  # one of ONNX Runtime's levels of logging
+MOST_CHANGED_WEIGHTS = 0.05  # a switched-off channel's step depends on its calibrated bias
+
+
+class FloatModel:
+    """`source` is the manifest's account of where `graph` came from, with paths from `folder`."""
+
+    def __init__(self, graph: Graph, source: Mapping[str, Any], folder: Path) -> None:
+        workload = source["workload"]
+        if isinstance(workload, str) and not built_in_name(workload):
+            workload = folder / workload
+            if not workload.exists():
+                raise BadInput(
+                    f"The project's model, {workload}, is gone; put it back or generate the "
+                    "project again."
+                )
+        if isinstance(workload, Mapping) or formats.reads(workload):
+            raise BadInput(
+                f"{graph.name} is in integers, so it has no float model to compare with."
+            )
+        if source.get("layers"):
+            raise BadInput(
+                "A project of only some layers cannot be compared with its model; generate it "
+                "without --layers."
+            )
+        model = open_model(workload, True, lambda message: None)
+        self._network = model.network(source.get("sizes"), source.get("keep_float") or ())
+        self._graph = graph
+        if not _has_same_weights(graph, self._network):
+            raise BadInput(
+                f"The weights of {workload} are not those in the project; generate the project "
+                "again, without --random-weights."
+            )
+        self._outputs = list(dict.fromkeys(value.name for value in model.proto.graph.output))
+        self._watched = [*self._outputs, *(port.name for port in self._network.origins.values())]
+        self._session = onnx_runtime(model, self._watched)
+
+    def run(self, arrays: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
+        """The model's outputs, and the real values of each layer's output that the file names."""
+        network = self._network
+        feed = {
+            name: np.asarray(arrays[name], dtype).reshape(shape)
+            for name, shape, dtype in network.model_inputs
+        }
+        try:
+            results = self._session.run(self._watched, feed)
+        except Exception as error:  # ONNX Runtime's errors have no narrower class in common
+            raise BadInput(f"ONNX Runtime cannot run {network.name}: {error}") from None
+        values = dict(zip(self._watched, results, strict=True))
+        known = {
+            name: self._real(port, values[port.name]) for name, port in network.origins.items()
+        }
+        floats = {}
+        for name, tensor in network.tensors.items():
+            whole = owner(network.tensors, name)
+            if name in known or whole in known:
+                floats[name] = known[name] if name in known else part_of(known[whole], tensor)
+        return {name: values[name] for name in self._outputs}, floats
+
+    def _real(self, port: Port, array: Array) -> Array:
+        tensor = self._graph.tensors[port.tensor]
+        if array.dtype.kind == "f":
+            return as_tensor(port, array, tensor.shape)
+        return Scale(tensor.scale, tensor.zero_point).real(port_tensor(port, tensor, array))
+
+
+def onnx_runtime(model: Model, values: Iterable[str]) -> Any:
+    """A session that can give these of the model's values, which become outputs of `model`."""
+    import onnxruntime  # slow to load
+
+    graph = model.proto.graph
+    extra = set(values) - {value.name for value in graph.output}
+    graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(extra))
+    options = onnxruntime.SessionOptions()
+    # Its fused int8 kernels saturate on some processors, and would be a poor oracle.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.log_severity_level = ERRORS_ONLY
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        if model.store.folder:
+            onnx.load_external_data_for_model(model.proto, str(model.store.folder))
+        return onnxruntime.InferenceSession(
+            model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
+        )
+    except Exception as error:  # as above
+        cause = str(error).splitlines()[0]
+        raise BadInput(f"ONNX Runtime cannot load {model.store.where}: {cause}") from None
+
+
+def _has_same_weights(graph: Graph, network: Network) -> bool:
+    if [(x.name, x.operator) for x in graph.layers] != [
+        (x.name, x.operator) for x in network.layers
+    ]:
+        return False
+    for layer, real in zip(graph.layers, network.layers, strict=True):
+        source = graph.tensors[layer.source]
+        weights, _ = quantise_weights(real, Scale(source.scale, source.zero_point))
+        stored = layer.parameters and layer.parameters.weights
+        if weights is not None and np.mean(weights != stored) > MOST_CHANGED_WEIGHTS:
+            return False
+    return True
