@@ -20,6 +20,7 @@ from codesign.workloads.expressions.program import (
     MAX_ELEMENTS,
     Program,
     Statement,
+    check_count,
     checked_program,
     located,
     reads,
@@ -63,6 +64,7 @@ def read_entries(root: Entry, default_name: str, sizes: Mapping[str, int]) -> Pr
     fields = root.fields(["layers"], KEYS)
     if not fields["layers"].items():
         raise fields["layers"].error("there are no layers")
+    check_count([entry.where for entry in fields["layers"].items()])
     symbols = Symbols(sizes)
     statements = [_statement(entry, symbols) for entry in fields["layers"].items()]
     results = [statement.operator.output.tensor for statement in statements]

@@ -1,4 +1,4 @@
-"""Gets arrays between the user's form and the fabric's: by a port where it can, else by the host."""
+"""Gets arrays between the user's form and the fabric's, by a port alone where that is enough."""
 
 from collections import defaultdict
 from collections.abc import Sequence

@@ -24,6 +24,8 @@ from codesign.workloads.expressions.program import (
 )
 from codesign.workloads.network import safe_name
 
+MACS_PER_COPY = 100  # roughly what the array does while the host copies one element
+
 _ONES = Operand("ones.", (), ())  # no user's tensor has this name
 
 
@@ -139,7 +141,7 @@ class Lowering:
         )
 
     def _plan(self, statement: Statement) -> Plan:
-        """Either operand may be the source. The fewest products win, and then the least copying."""
+        """Either operand may be the source. The one that makes less work wins."""
         c = Contraction.of(statement.operator, self._program.shapes)
         keep_rows = c.output.tensor in self._read
         plans = self._plans(c, keep_rows)
@@ -150,13 +152,14 @@ class Lowering:
         if not plans and (plan := arranged(c, keep_rows, any_window=True)):
             plans = [plan]
 
-        def cost(plan: Plan) -> tuple[int, int, bool]:
+        def cost(plan: Plan) -> tuple[int, bool]:
             on_host = [plan.weights, None if plan.in_place else plan.source]
             fetched = [x for x in on_host if x and x.operand.tensor in self._results]
             copied = sum(map(copied_elements, (*on_host, plan.output)))
             copied += sum(prod(arrangement.shape) for arrangement in fetched)
+            work = prod(plan.contraction.sizes.values()) + MACS_PER_COPY * copied
             # A block of outputs is computed whole, so a lone output wastes most of it.
-            return prod(plan.contraction.sizes.values()), copied, not plan.contraction.outputs
+            return work, not plan.contraction.outputs
 
         return min(plans, key=cost)
 

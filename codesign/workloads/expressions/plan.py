@@ -127,7 +127,7 @@ def in_place(c: Contraction, storage: Storage) -> Plan | None:
         return None
 
     def split(axes: tuple[int, ...], kept: Loops) -> tuple[Loops, Loops] | None:
-        """The loops along fused axes, if those that are `kept` lie outside those that are summed."""
+        """The loops along fused axes, if the `kept` ones lie outside the summed ones."""
         loops = tuple(loop for axis in axes for loop in spans[axis].loops)
         outer, inner = _among(loops, kept), _among(loops, c.summed)
         regular = all(spans[axis].regular for axis in axes)

@@ -12,7 +12,7 @@ from codesign.workloads.expressions.narrowing import INT8, MAX_SHIFT_BITS, Narro
 
 Shapes = Mapping[str, tuple[int, ...]]
 
-MAX_STATEMENTS = 10_000
+MAX_STATEMENTS = 5000
 MAX_ELEMENTS = 2**31 - 1  # of a tensor, and so also of a loop
 INT32_MAX = 2**31 - 1
 
@@ -51,6 +51,13 @@ def located(where: str) -> Iterator[None]:
         raise BadInput(f"{where}: {cause}") from None
 
 
+def check_count(places: Sequence[str]) -> None:
+    """Takes where each layer is, so that a reader can refuse too many before it reads any."""
+    if len(places) > MAX_STATEMENTS:
+        where = places[MAX_STATEMENTS]
+        raise BadInput(f"{where}: there are more than {MAX_STATEMENTS:,} layers, the limit.")
+
+
 def reads(statement: Statement) -> list[str]:
     operands = [access.tensor for access in statement.operator.operands]
     return [*operands, statement.residual] if statement.residual else operands
@@ -65,9 +72,6 @@ def checked_program(
     shapes_only: bool = False,
 ) -> Program:
     """`shapes` and `outputs` add to those that follow from the statements."""
-    if len(statements) > MAX_STATEMENTS:
-        where = statements[MAX_STATEMENTS].where
-        raise BadInput(f"{where}: there are more than {MAX_STATEMENTS:,} layers, the limit.")
     _check_order(statements)
     known = _shapes(statements, shapes or {})
     read = {tensor for statement in statements for tensor in reads(statement)}
@@ -77,7 +81,11 @@ def checked_program(
             default = Narrowing(rounding=statement.rounding)
             statement = replace(statement, narrowing=statement.narrowing or default)
         with located(statement.where):
-            stages += [_settled(stage, known, shapes_only) for stage in _stages(statement, known)]
+            *earlier, last = (_settled(x, known, shapes_only) for x in _stages(statement, known))
+        if lost_bits := sum(x.narrowing.shift or 0 for x in earlier if x.narrowing):
+            scale = f"its sum is the whole product over 2^{lost_bits}, but for that rounding"
+            last = replace(last, note="; ".join(filter(None, (scale, last.note))))
+        stages += [*earlier, last]
     results = [statement.operator.output.tensor for statement in statements]
     returned = tuple(tensor for tensor in results if tensor not in read or tensor in outputs)
     return Program(name, tuple(stages), known, returned, shapes_only)
@@ -118,7 +126,7 @@ def _check_order(statements: Sequence[Statement]) -> None:
             if tensor in unwritten:
                 raise BadInput(
                     f"{statement.where}: layer {statement.name!r} reads {tensor} before layer "
-                    f"{unwritten[tensor].name!r} has written it; layers run in order, with no cycle."
+                    f"{unwritten[tensor].name!r} writes it; layers run in order, with no cycle."
                 )
         del unwritten[statement.operator.output.tensor]
 

@@ -14,7 +14,7 @@ from codesign.files import read_text
 from codesign.ir.operator import Operator
 from codesign.workloads.entries import Entry, check_size
 from codesign.workloads.expressions.document import Symbols
-from codesign.workloads.expressions.program import MAX_STATEMENTS
+from codesign.workloads.expressions.program import MAX_STATEMENTS, check_count
 from codesign.workloads.formats.shapes import ShapeLayer
 from codesign.workloads.operators import Window, convolution
 
@@ -49,12 +49,10 @@ class Row(NamedTuple):
 def read_layers(path: Path, symbols: Symbols) -> list[ShapeLayer]:
     header, rows = _table(path)
     columns = _columns(header)
-    layers = []
-    for row in rows:
-        filled = [place for place, cell in enumerate(row.cells) if cell]
-        is_title = len(filled) == 1 and not row.cells[filled[0]].isdigit()
-        if not filled or is_title or row.cells[filled[0]].startswith("#"):
-            continue
+    body = list(islice(filter(_has_values, rows), MAX_STATEMENTS + 1))
+    check_count([row.where for row in body])
+    layers: list[ShapeLayer] = []
+    for row in body:
         if _is_header(row):
             header, columns = row, _columns(row)
             continue
@@ -66,8 +64,6 @@ def read_layers(path: Path, symbols: Symbols) -> list[ShapeLayer]:
         if symbols.seen.keys() <= symbols.values.keys():  # or else the caller names what is unset
             read = _gemm if "M" in sizes else _convolution
             layers.append(read(name, sizes, row.where)._replace(note=note))
-        if len(layers) > MAX_STATEMENTS:
-            break
     return layers
 
 
@@ -142,6 +138,12 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
 def _meaning(heading: str) -> str | None:
     letters = re.sub(r"[^a-z0-9]", "", heading.lower())
     return next((key for key, pattern in HEADINGS.items() if re.fullmatch(pattern, letters)), None)
+
+
+def _has_values(row: Row) -> bool:
+    """Whether it is more than an empty row, a title or a comment."""
+    filled = [cell for cell in row.cells if cell]
+    return (len(filled) > 1 or "".join(filled).isdigit()) and not filled[0].startswith("#")
 
 
 def _is_header(row: Row) -> bool:

@@ -47,6 +47,8 @@ class _Reader:
         layers: list[ShapeLayer] = []
         writers: dict[int, int] = {}  # the layer that gives each tensor
         unread = set()
+        for number in range(self.model.BuffersLength()):
+            self.model.Buffers(number).DataAsNumpy()  # fails if the weights are cut off
         if self.graph.OperatorsLength() > MAX_STATEMENTS:
             raise BadInput(f"{self.path} has more than {MAX_STATEMENTS:,} operators, the limit.")
         for number in range(self.graph.OperatorsLength()):

@@ -10,7 +10,7 @@ from codesign.ir.operator import Operator
 from codesign.workloads.entries import MAX_FILE_BYTES, Entry, from_yaml, read_lines
 from codesign.workloads.expressions import syntax
 from codesign.workloads.expressions.document import Symbols
-from codesign.workloads.expressions.program import MAX_ELEMENTS, located
+from codesign.workloads.expressions.program import MAX_ELEMENTS, check_count, located
 from codesign.workloads.formats.shapes import ShapeLayer
 
 SUFFIXES = (".yaml", ".yml")
@@ -79,8 +79,9 @@ def with_includes(path: Path) -> list[tuple[str, str]]:
 
 def read_folder(folder: Path, symbols: Symbols) -> list[ShapeLayer]:
     """Files that only serve the others, such as a base to include or a list, are passed over."""
-    layers = []
-    for path in yaml_files(folder):
+    layers, files = [], yaml_files(folder)
+    check_count(list(map(str, files)))
+    for path in files:
         root = from_yaml(with_includes(path))
         if isinstance(root.value, dict) and "problem" in root.fields():
             layers.append(read_problem(root, path.stem, symbols))
@@ -110,7 +111,7 @@ def read_problem(root: Entry, name: str, symbols: Symbols) -> ShapeLayer:
 
     sizes = dict.fromkeys(loops, 1)
     spellings = {known.lower(): known for known in (*coefficients, *sizes)}
-    given: set[str] = set()
+    given = set()
     for key, entry in instance.mapping().items():
         known = key if key in sizes or key in coefficients else spellings.get(key.lower())
         if known is None:
@@ -118,7 +119,7 @@ def read_problem(root: Entry, name: str, symbols: Symbols) -> ShapeLayer:
                 continue
             raise entry.unknown("dimension", key, spellings.values())
         if known in given:
-            raise entry.error(f"{known} is given twice, in different letter case")
+            raise entry.error(f"the key {key!r} appears twice")
         given.add(known)
         if known in sizes:
             sizes[known] = symbols.size(entry)

@@ -7,7 +7,7 @@ from codesign.ir.operator import Access, Operator
 from codesign.workloads.entries import Entry
 from codesign.workloads.expressions import syntax
 from codesign.workloads.expressions.document import Symbols, with_sizes
-from codesign.workloads.expressions.program import MAX_ELEMENTS, MAX_STATEMENTS, located
+from codesign.workloads.expressions.program import MAX_ELEMENTS, check_count, located
 from codesign.workloads.formats.shapes import ShapeLayer
 
 REQUIRED = ("equation", "loop_dims", "loop_sizes")
@@ -20,7 +20,8 @@ Fields = dict[str, Entry]
 
 
 def read_layers(root: Entry, symbols: Symbols) -> list[ShapeLayer]:
-    entries = root.items()[: MAX_STATEMENTS + 1]
+    entries = root.items()
+    check_count([entry.where for entry in entries])
     if entries and "compute" in entries[0].fields():
         raise root.error("put 'layers:' above the list of layers")
     layers: list[ShapeLayer] = []
