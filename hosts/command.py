@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     option("--input", type=Path, required=True, help="a picture, .npy or .npz, or a folder of them")
     option("--output", type=Path, help="an .npz; for a folder of inputs, a folder")
     option("--repeat", type=int, default=1, metavar="N", help="run each input N times")
-    option("--trace", type=Path, help="an .npz for the integers that the fabric took and gave")
+    option("--integers", type=Path, help="an .npz for the tensors that the fabric took and gave")
     option("--json", action="store_true", help="print one JSON object")
     return parser
 
@@ -48,8 +48,8 @@ def _parser() -> argparse.ArgumentParser:
 def _run(project: Path, options: argparse.Namespace) -> dict[str, Any]:
     if options.repeat < 1:
         raise BadInput(f"--repeat must be 1 or more, not {options.repeat}.")
-    if options.trace and options.input.is_dir():
-        raise BadInput("--trace follows one inference, so --input must be a file.")
+    if options.integers and options.input.is_dir():
+        raise BadInput("--integers follows one inference, so --input must be a file.")
     manifest = read_manifest(project)
     run = _run_folder if options.input.is_dir() else _run_file
     return {
@@ -64,15 +64,15 @@ def _run_file(
     project: Path, manifest: Mapping[str, Any], options: argparse.Namespace
 ) -> dict[str, Any]:
     inputs, timings = input_arrays(manifest, options.input), []
-    trace: dict[str, NDArray[Any]] | None = {} if options.trace else None
+    integers: dict[str, NDArray[Any]] | None = {} if options.integers else None
     with Driver(project) as driver:
         for _ in range(options.repeat):
-            outputs = driver.run(inputs, trace=trace)
+            outputs = driver.run(inputs, integers=integers)
             timings.append(driver.timing)
     if options.output:
         _save(options.output, outputs)
-    if trace is not None:
-        _save(options.trace, trace)
+    if integers is not None:
+        _save(options.integers, integers)
     return {**_typical(driver, timings), **describe(manifest, outputs)}
 
 

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
     Arrays = dict[str, NDArray[Any]]
 
-WRITTEN, READ = "written/", "read/"  # what comes before a port's name in a trace
+WRITTEN, READ = "written/", "read/"  # before a port's name, in the keys of `integers`
 
 
 class Timing(NamedTuple):
@@ -76,13 +76,13 @@ class Driver:
         self,
         source: str | Path | ArrayLike | Mapping[str, ArrayLike],
         *,
-        trace: Arrays | None = None,
+        integers: Arrays | None = None,
     ) -> Arrays:
         """One inference. Gives the outputs by name.
 
-        `trace` gets the integers that the fabric took and gave, as written/PORT and read/PORT.
+        `integers` gets the tensors that the fabric took and gave, as written/PORT and read/PORT.
         """
-        return self._infer(self._prepare(source), trace)
+        return self._infer(self._prepare(source), integers)
 
     def run_many(self, sources: Iterable[Any]) -> Iterator[Arrays]:
         """The outputs for each input in turn. The next is prepared while the fabric works."""
@@ -119,19 +119,19 @@ class Driver:
         tensor = to_tensor(self._inputs[name], array)
         return _Packed(tensor, pack(self._inputs[name], tensor))
 
-    def _infer(self, prepared: _Prepared, trace: Arrays | None) -> Arrays:
+    def _infer(self, prepared: _Prepared, integers: Arrays | None) -> Arrays:
         starts_s = []
 
         def run_start(start: Mapping[str, Any], values: Mapping[str, NDArray[Any]]) -> Arrays:
             for name in start["writes"]:
                 packed = prepared.packed.get(name) or self._pack(name, values[name])
                 self._engine.write(self._inputs[name], packed.data)
-                if trace is not None:
-                    trace[WRITTEN + name] = packed.tensor
+                if integers is not None:
+                    integers[WRITTEN + name] = packed.tensor
             starts_s.append(self._engine.start(start))
             tensors = {name: self._engine.read(self._outputs[name]) for name in start["reads"]}
-            if trace is not None:
-                trace.update({READ + name: tensor for name, tensor in tensors.items()})
+            if integers is not None:
+                integers.update({READ + name: tensor for name, tensor in tensors.items()})
             return {name: from_tensor(self._outputs[name], tensors[name]) for name in tensors}
 
         began_s = time.perf_counter()

@@ -34,7 +34,7 @@ TARGETS = ("csim", "rtl", "reference", "board")
 
 class _Outcome(NamedTuple):
     outputs: Arrays
-    trace: Arrays
+    integers: Arrays  # that the fabric took and gave
     timing: dict[str, Any]
     stalls: dict[str, int] | None = None
 
@@ -134,9 +134,9 @@ def _on_csim(project: Path, manifest: Manifest, inputs: Arrays, say: Progress) -
     say("Compiling the HLS kernel, unless that has been done")
     fabric = SimulatedFabric(csim.build_library(project), manifest["registers"])
     say("Running the C simulation")
-    trace: Arrays = {}
+    integers: Arrays = {}
     with Driver(project, fabric=fabric) as driver:
-        return _Outcome(driver.run(inputs, trace=trace), trace, _modelled_timing(manifest))
+        return _Outcome(driver.run(inputs, integers=integers), integers, _modelled_timing(manifest))
 
 
 def _on_rtl(
@@ -146,46 +146,46 @@ def _on_rtl(
     say("Compiling the Verilog, unless that has been done")
     fabric = verilator.VerilatedFabric(verilator.build_library(project), platform)
     say(f"Simulating about {manifest['predicted_cycles']:,} cycles")
-    trace: Arrays = {}
+    integers: Arrays = {}
     with Driver(project, fabric=fabric) as driver:
         fabric.record(timeline=timeline is not None)  # now that the driver's own checks are over
-        outputs = driver.run(inputs, trace=trace)
+        outputs = driver.run(inputs, integers=integers)
         if timeline is not None:
             layers = [manifest["layers"][index]["name"] for index in manifest["phase_layers"]]
             write_trace(Path(timeline), fabric.recording(), platform.clock_mhz, layers)
     timing = _modelled_timing(manifest, fabric.counts["cycles"])
-    return _Outcome(outputs, trace, timing, fabric.stalls())
+    return _Outcome(outputs, integers, timing, fabric.stalls())
 
 
 def _on_board(
     project: Path, manifest: Manifest, inputs: Arrays, host: str | None, say: Progress
 ) -> _Outcome:
-    trace: Arrays = {}
+    integers: Arrays = {}
     if host is None:
         with Driver(project) as driver:
-            outputs = driver.run(inputs, trace=trace)
+            outputs = driver.run(inputs, integers=integers)
         measured = {"clock_mhz": driver.clock_mhz, **driver.timing._asdict()}
     else:
         check_overlay(project, manifest)  # here, before the copy and the password
-        outputs, trace, printed = run_on_board(project, host, inputs, say)
+        outputs, integers, printed = run_on_board(project, host, inputs, say)
         measured = {key: printed[key] for key in ("clock_mhz", "fabric_ms", "host_ms")}
-    return _Outcome(outputs, trace, _timing("measured", None, **measured))
+    return _Outcome(outputs, integers, _timing("measured", None, **measured))
 
 
 def _differences(graph: Graph, inputs: Arrays, outcome: _Outcome, on: str) -> Iterator[str]:
     """A sentence on each array that is not the reference's, in the order they were made."""
-    trace = outcome.trace
+    integers = outcome.integers
     if on == "board" and graph.host:
         # Another processor's floats differ in their last bit, which can move a rounding. So the
         # reference starts from the integers that the board's own host steps made.
-        written = {port.tensor: trace[WRITTEN + port.name] for port in graph.inputs}
+        written = {port.tensor: integers[WRITTEN + port.name] for port in graph.inputs}
         outputs: Mapping[str, NDArray[Any]] = {}
         tensors = run_reference(graph, written)
     else:
         outputs, tensors = run_model(graph, inputs)
     expected = {WRITTEN + port.name: tensors[port.tensor] for port in graph.inputs}
     expected |= {READ + port.name: tensors[port.tensor] for port in graph.outputs}
-    for key, found in trace.items():
+    for key, found in integers.items():
         yield from _difference(key.partition("/")[2], found, expected[key])
     for name, right in outputs.items():
         yield from _difference(name, outcome.outputs[name], right)

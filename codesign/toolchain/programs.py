@@ -70,7 +70,7 @@ def programs() -> tuple[Program, ...]:
     return (
         Program("C++ compiler", compilers, "run --on csim", "Run `apt install g++`."),
         Program("Verilator", ("verilator",), "run --on rtl", _FROM_PACKAGES.format("verilator")),
-        Program("make", ("make",), "run --on rtl", _FROM_PACKAGES.format("make")),
+        Program("make", ("make",), "a project's Makefile", _FROM_PACKAGES.format("make")),
         YOSYS,
         VITIS_HLS,
         VIVADO,

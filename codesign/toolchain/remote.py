@@ -46,14 +46,14 @@ for profile in /etc/profile.d/{{pynq_venv,xrt_setup,boardname}}.sh; do
 done
 export XILINX_XRT="${{XILINX_XRT:-/usr}}"
 python3 host/run.py --json --repeat {TIMED_RUNS} --input inputs.npz \\
-    --output outputs.npz --trace trace.npz
+    --output outputs.npz --integers integers.npz
 """
 
 
 def run_on_board(
     project: Path, host: str, inputs: Mapping[str, NDArray[Any]], progress: Callable[[str], None]
 ) -> tuple[dict[str, NDArray[Any]], dict[str, NDArray[Any]], dict[str, Any]]:
-    """The outputs, the trace, and what the project's `run.py --json` printed on the board."""
+    """The outputs, the fabric's integers, and what `run.py --json` printed on the board."""
     if not re.fullmatch(r"\w[\w.@:/%\[\]-]*", host):
         raise BadInput(f"--host takes USER@HOST, such as xilinx@192.168.2.99, not {host!r}.")
     if shutil.which("ssh") is None:
@@ -68,10 +68,10 @@ def run_on_board(
             progress("Running on the board")
             board.run_as_root(f"bash {folder}/run.sh")
             result = _result(board, folder)
-            outputs, trace = (Path(scratch) / name for name in ("outputs.npz", "trace.npz"))
-            for copy in (outputs, trace):
+            outputs, integers = (Path(scratch) / name for name in ("outputs.npz", "integers.npz"))
+            for copy in (outputs, integers):
                 copy.write_bytes(board.read(f"{folder}/{copy.name}"))
-            return read_arrays(outputs), read_arrays(trace), result
+            return read_arrays(outputs), read_arrays(integers), result
         finally:
             board.remove(folder)
 

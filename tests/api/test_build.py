@@ -205,6 +205,20 @@ def test_an_edit_repeats_only_the_stages_that_it_reaches(project, vendor):
         assert vendor.take_stages() == stages, path
 
 
+def test_a_second_network_on_the_same_hardware_builds_nothing(
+    tiny_original, text_original, tmp_path, vendor
+):
+    first = shutil.copytree(tiny_original, tmp_path / "first")
+    second = shutil.copytree(text_original, tmp_path / "second")
+    codesign.build(first)
+    assert vendor.take_stages() == HLS_STAGES
+    vendor.uninstall()
+    assert codesign.build(second)["from_store"]
+    assert check_overlay(second, read(second / "manifest.json")) == read(
+        first / "overlay/overlay.json"
+    )
+
+
 def test_other_hardware_is_not_taken_from_the_store(project, tmp_path, vendor):
     codesign.build(project)
     assert codesign.build(project)["from_store"]

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -17,6 +18,9 @@ from tests.support.boards import (
     read_npz,
     write_overlay,
 )
+from tests.support.programs import PLATFORMS
+from tests.support.projects import project_for, tiny_graph
+from tests.support.stand_ins import make
 
 
 @pytest.fixture
@@ -42,6 +46,20 @@ def test_resnet_classifies_a_photograph(each_pynq_python, resnet_project, copy_o
     result = run_py(each_pynq_python, make_board(project), source=cat)
     assert result["top"][0]["index"] == 285
     assert (result["basis"], result["clock_mhz"]) == ("measured", 100)
+
+
+def test_awkward_names_stay_text_in_every_language(pynq_python, tmp_path, vendor):
+    name = 'a \'b\' "c" $(touch owned) ${d} [exit] */ \\ """\n#error'
+    graph = tiny_graph()
+    layers = tuple(replace(layer, name=f"{name}{n}") for n, layer in enumerate(graph.layers))
+    sides = {side: (replace(getattr(graph, side)[0], name=name),) for side in ("inputs", "outputs")}
+    graph = replace(graph, name=name, layers=layers, **sides)
+    project = project_for(graph, PLATFORMS["gemm"], tmp_path / 'it\'s "$a" project')
+    expected = random_input(project, project / "x.npz")
+    assert make(project).returncode == 0
+    run_py(pynq_python, make_board(project), "--output", "y.npz")
+    np.testing.assert_equal(read_npz(project / "y.npz"), {name: expected[name]})
+    assert not list(tmp_path.rglob("owned"))
 
 
 def test_the_environment_holds_no_more_than_a_board(each_pynq_python):

@@ -21,19 +21,19 @@ def source(text_project):
 
 
 def test_the_starts_pass_their_values_on(text_project):
-    manifest, trace = read_manifest(text_project), {}
+    manifest, integers = read_manifest(text_project), {}
     assert manifest["starts"][1]["code_offset"] > 0
     assert manifest["outputs"][0]["layout"]["runs"]
     fabric = SimulatedFabric(build_library(text_project), manifest["registers"])
     with Driver(text_project, fabric=fabric) as driver:
         earlier = driver.run(text_inputs(seed=1))
-        outputs = driver.run(text_inputs(), trace=trace)
+        outputs = driver.run(text_inputs(), integers=integers)
         np.testing.assert_equal(list(driver.run_many(map(text_inputs, (1, 0)))), [earlier, outputs])
         assert min(driver.timing) > 0
     exponentials = np.exp(outputs["scores"])
     softmax = exponentials / exponentials.sum(-1, keepdims=True)
-    np.testing.assert_allclose(trace["written/attention"], 127 * softmax, atol=0.501)
-    np.testing.assert_array_equal(outputs["masked"][..., :4], trace["read/sums"][..., :4])
+    np.testing.assert_allclose(integers["written/attention"], 127 * softmax, atol=0.501)
+    np.testing.assert_array_equal(outputs["masked"][..., :4], integers["read/sums"][..., :4])
     assert outputs["masked"][..., :4].all()
     assert not outputs["masked"][..., 4:].any()
 

@@ -137,8 +137,8 @@ def on_board(python, board, script, *arguments):
         capture_output=True,
         text=True,
         cwd=board.parent,
-        env={"PATH": os.environ["PATH"], "HOME": str(board.parent)},
-        timeout=300,
+        env={"PATH": os.environ["PATH"], "HOME": str(board.parent), "OMP_NUM_THREADS": "1"},
+        timeout=120,
     )
 
 

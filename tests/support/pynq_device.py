@@ -9,6 +9,7 @@ Python 3.8. `boards.py` writes BOARD.json.
 import ctypes
 import json
 import os
+import resource
 import runpy
 import struct
 import sys
@@ -20,6 +21,7 @@ BOARD = json.loads(Path(sys.argv[1]).read_text())
 FAULT = BOARD["fault"]
 AP_START = 1
 DRAM_ADDRESS = 0x1600_0000
+MEMORY_LIMIT_BYTES = 2 << 30  # so that a runaway kernel fails its test, and not the machine
 ZYNQ_CLOCK_REGISTER = 0xF800_0170
 # How each processor boots: a 1000 MHz PLL, or a 1500 MHz one.
 BOOT_REGISTERS = {"xc7": {0xF800_0108: 20 << 12}, "xcup": {0xFF5E_0020: 1 << 16 | 90 << 8}}
@@ -78,6 +80,7 @@ class SimulatedDevice(Device):
         buffer = PynqBuffer(shape, dtype, device=self, device_address=DRAM_ADDRESS, coherent=False)
         buffer[...] = 0xA5  # nothing may count on fresh memory being clear
         self.dram = np.full(buffer.nbytes, 0x5A, np.uint8)
+        self.dram[:4096] = 0  # run as a program, rubbish would fill C simulation's endless streams
         self.handle = self.kernel.sim_open(self.dram.ctypes.data, DRAM_ADDRESS, self.dram.size)
         return buffer
 
@@ -136,6 +139,7 @@ def run_notebook(path):
 
 
 if __name__ == "__main__":
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
     Device.active_device = SimulatedDevice()
     if is_release("2.", "3.0"):  # these pick the clock registers by the machine's own processor
         clocks = pynq.ps._ClocksZynq if BOARD["family"] == "xc7" else pynq.ps._ClocksUltrascale
