@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import numpy_helper
 
 from codesign.errors import BadInput
 from codesign.ir.execution import as_tensor, part_of
@@ -16,6 +17,11 @@ from codesign.workloads import formats
 from codesign.workloads.catalogue import Model, built_in_name, open_model
 from codesign.workloads.network import Network, owner
 
+# The inputs that are the weights, their zero point, and the other operand's zero point.
+INTEGER_PRODUCTS = {
+    **dict.fromkeys(("ConvInteger", "MatMulInteger"), (1, 3, 2)),
+    **dict.fromkeys(("QGemm", "QLinearConv", "QLinearMatMul"), (3, 5, 2)),
+}
 ERRORS_ONLY = 3  # one of ONNX Runtime's levels of logging
 MOST_CHANGED_WEIGHTS = 0.05  # a switched-off channel's step depends on its calibrated bias
 
@@ -90,19 +96,41 @@ def onnx_runtime(model: Model, values: Iterable[str]) -> Any:
     extra = set(values) - {value.name for value in graph.output}
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in sorted(extra))
     options = onnxruntime.SessionOptions()
-    # Its fused int8 kernels saturate on some processors, and would be a poor oracle.
+    # Without this it would fuse QDQ nodes into the kernels that `_avoid_saturation` is about.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.log_severity_level = ERRORS_ONLY
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
         if model.store.folder:
             onnx.load_external_data_for_model(model.proto, str(model.store.folder))
+        _avoid_saturation(graph)
         return onnxruntime.InferenceSession(
             model.proto.SerializeToString(), options, providers=["CPUExecutionProvider"]
         )
     except Exception as error:  # as above
         cause = str(error).splitlines()[0]
         raise BadInput(f"ONNX Runtime cannot load {model.store.where}: {cause}") from None
+
+
+def _avoid_saturation(graph: onnx.GraphProto) -> None:
+    """Stores int8 weights as uint8 where they meet uint8 inputs, which changes no result.
+
+    On x86 without VNNI, ONNX Runtime's kernels for the mixed pair clip their partial sums.
+    """
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    unsigned = {x.output[2] for x in graph.node if x.op_type == "DynamicQuantizeLinear"}
+    unsigned |= {name for name, x in stored.items() if x.data_type == onnx.TensorProto.UINT8}
+    for node in (node for node in graph.node if node.op_type in INTEGER_PRODUCTS):
+        *places, input_zero = INTEGER_PRODUCTS[node.op_type]
+        names = [node.input[place] for place in places if place < len(node.input)]
+        are_signed = [x in stored and stored[x].data_type == onnx.TensorProto.INT8 for x in names]
+        if are_signed == [True, True] and node.input[input_zero] in unsigned:
+            for place, name in zip(places, names, strict=True):
+                node.input[place] = other = f"{name}, unsigned"
+                if other not in unsigned:
+                    unsigned.add(other)
+                    array = (numpy_helper.to_array(stored[name]).astype(int) + 128).astype(np.uint8)
+                    graph.initializer.append(numpy_helper.from_array(array, other))
 
 
 def _has_same_weights(graph: Graph, network: Network) -> bool:

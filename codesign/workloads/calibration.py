@@ -43,19 +43,25 @@ def with_scales(network: Network, ranges: Ranges) -> Network:
     for name in (port.tensor for port in network.inputs if port.tensor not in scales):
         scales[name] = (Scale.symmetric if name in signed else Scale.covering)(*ranges[name])
     layers = []
+    only_zeros: dict[str, bool] = {}
     for layer in network.layers:
+        source, name = (owner(network.tensors, x) for x in (layer.source, layer.output))
         scale = _stated_scale(network, layer)
-        if scale is None and _only_selects(layer):
-            scale = scales[owner(network.tensors, layer.source)]
+        is_zero = not scale and not _only_selects(layer) and not any(ranges[layer.output])
+        if scale is None and (is_zero or _only_selects(layer)):
+            scale = scales[source]
         elif scale is None:
             scale = Scale.covering(*_where_it_varies(layer.activation, *ranges[layer.output]))
         if layer.activation:
             results = layer.activation(scale.real(np.arange(-128, 128)))
             layer = replace(layer, activation_scale=scale)
-            scale = Scale.covering(results.min(), results.max())
-        if (name := owner(network.tensors, layer.output)) not in network.scales:
-            scales[name] = _wide_enough_for(scale, scales.get(name, scale))
+            scale = Scale.covering(results.min(), results.max()) if results.any() else scale
         layers.append(layer)
+        # A part that was all zeros has no say in the scale that it shares with others.
+        if name not in scales or only_zeros.get(name):
+            scales[name], only_zeros[name] = scale, is_zero
+        elif name not in network.scales and not is_zero:
+            scales[name] = _wide_enough_for(scale, scales[name])
     return replace(network, layers=tuple(layers), scales=scales)
 
 

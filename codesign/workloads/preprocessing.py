@@ -40,8 +40,8 @@ def describe(settings: Mapping[str, Any], model_input: ModelInput, where: object
     """The whole description. What `settings` leaves out follows from the model's input."""
     if not takes_pictures(model_input):
         raise BadInput(
-            f"Input {model_input.name!r} has the shape {list(model_input.shape)}, which is not one picture of "
-            f"1 or 3 channels, so {where} cannot apply; use .npy or .npz arrays instead."
+            f"Input {model_input.name!r} has the shape {list(model_input.shape)}, which is not "
+            f"one picture of 1 or 3 channels, so {where} cannot apply; use .npy or .npz arrays."
         )
     settings = {key: _tidied(key, value) for key, value in settings.items()}
     layout = settings.get("layout", "nchw" if model_input.shape[1] in COLOUR_COUNTS else "nhwc")

@@ -12,6 +12,7 @@ from codesign.workloads.onnx_reader.builder import LEFT_IN_FLOAT, Builder, NodeR
 from codesign.workloads.onnx_reader.node import Node
 from codesign.workloads.onnx_reader.values import Constant, HostOnly, Unsupported, Value, Variable
 from codesign.workloads.onnx_reader.weights import layer_weights
+from codesign.workloads.onnx_reader.windows import MAX_WINDOW_TAPS
 from codesign.workloads.operators import Window, convolution
 
 
@@ -113,8 +114,8 @@ def multiply(
     else:
         matrix = builder.constant(right, "weights").transposed(right_order).reshaped((-1, inputs))
         weights, steps = layer_weights(builder, matrix)
-        source = left.base
-        if left.on_fabric and pixels == groups == 1:
+        source, is_one_vector = left.base, left.on_fabric and pixels == groups == 1
+        if is_one_vector and prod(builder.shape(left)[:2]) <= MAX_WINDOW_TAPS:
             # One window covers the tensor. The weights are put in the order that it is stored in.
             height, width, depth = builder.shape(left)
             rows, columns = Window(taps=height), Window(taps=width)

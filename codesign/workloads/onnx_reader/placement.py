@@ -64,7 +64,7 @@ def _results(builder: Builder, node: Node) -> Value | list[Value]:
     reason = node.stays_on_host or NO_SUCH_OPERATOR
     if node.kind in READERS and not node.stays_on_host:
         try:
-            return READERS[node.kind](builder, node)
+            return quantised.on_stored_values(builder, node, READERS[node.kind])
         except HostOnly as why:
             reason = str(why)
     return run_on_host(builder, node, reason)

@@ -12,6 +12,7 @@ from codesign.workloads.onnx_reader.builder import Builder, NodeReader, Part
 from codesign.workloads.onnx_reader.node import Node
 from codesign.workloads.onnx_reader.values import HostOnly, Unsupported, Value
 from codesign.workloads.onnx_reader.windows import (
+    MAX_WINDOW_TAPS,
     Sweep,
     check_parts,
     feature_map,
@@ -22,6 +23,8 @@ from codesign.workloads.onnx_reader.windows import (
     without_pad,
 )
 from codesign.workloads.operators import Window, pooling
+
+LONGEST_WINDOW = 1024
 
 
 def _pool(builder: Builder, node: Node) -> Value:
@@ -49,18 +52,35 @@ def _pool(builder: Builder, node: Node) -> Value:
         divisors = divisors if reduction == "sum" else np.ones_like(divisors)
         axes.append(_even_stretches(padded_by(window, extra), divisors))
     check_parts(len(axes[-2]) * len(axes[-1]))
-    tensor, channels = feature_map(builder, source), tensor_shape(source.shape)[2]
+    tensor = feature_map(builder, source)
     parts = [
-        Part(
-            pooling(rows.window, columns.window, channels, reduction),
-            tensor,
-            {"gain": 1 / (height * width)},
-            origin=(rows.origin, columns.origin),
-        )
+        _part(builder, node, tensor, rows, columns, 1 / (height * width))
         for (rows, height), (columns, width) in product(*axes[-2:])
     ]
     shape = (*source.shape[:2], *(window.outputs for window, _ in windows))
     return builder.variable(builder.add_layers(node, tensor_shape(shape), parts), shape, order)
+
+
+def _part(
+    builder: Builder, node: Node, tensor: str, rows: Sweep, columns: Sweep, gain: float
+) -> Part:
+    """A window that is too large for the buffers goes along its columns first, and then its rows."""
+    draft, reduction = builder.draft, _reduction(node)
+    height, _, channels = draft.tensors[tensor].shape
+    down, across = rows.window, columns.window
+    if max(down.taps, across.taps) > LONGEST_WINDOW:
+        raise HostOnly(f"its window is longer than {LONGEST_WINDOW}")
+    if down.taps * across.taps > MAX_WINDOW_TAPS and min(down.taps, across.taps) > 1:
+        first = replace(node, name=draft.layer_names.unique(f"{node.name}.part0"))
+        share = 1 / across.taps if reduction == "sum" else 1.0
+        operator = pooling(Window(height), across, channels, reduction)
+        scale = draft.scales.get(draft.owner(tensor))
+        tensor = builder.add_layer(first, Part(operator, tensor, {"gain": share}))
+        if scale:
+            draft.scales[tensor] = scale
+        across, gain = Window(across.outputs), gain / share
+    operator = pooling(down, across, channels, reduction)
+    return Part(operator, tensor, {"gain": gain}, origin=(rows.origin, columns.origin))
 
 
 def _taps_within(window: Window, low: int, high: int) -> Array:
@@ -93,9 +113,9 @@ def _reduce(builder: Builder, node: Node) -> Value:
     shape = [source.shape[dimension] if dimension in kept else 1 for dimension in dimensions]
     if not node.attributes.get("keepdims", 1):
         shape = [shape[dimension] for dimension in kept]
-    operator = pooling(Window(taps=rows), Window(taps=columns), channels, _reduction(node))
+    sweeps = Sweep(Window(taps=rows)), Sweep(Window(taps=columns))
     gain = 1 / (rows * columns) if node.kind == "ReduceMean" else 1.0
-    result = builder.add_layer(node, Part(operator, source.base, {"gain": gain}))
+    result = builder.add_layer(node, _part(builder, node, source.base, *sweeps, gain))
     return builder.variable(result, shape, range(len(shape)))
 
 

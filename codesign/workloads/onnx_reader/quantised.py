@@ -17,6 +17,13 @@ from codesign.workloads.onnx_reader.values import (
     Variable,
 )
 
+# The kinds whose results are among their inputs' values, with the inputs that are single values.
+SELECTING = {
+    "Clip": (1, 2),
+    "Pad": (2,),
+    **dict.fromkeys(("Concat", "MaxPool", "ReduceMax", "Resize", "Slice", "Split"), ()),
+}
+
 
 def _quantise(builder: Builder, node: Node) -> Value:
     zero_point, code = node.optional(2), node.attributes.get("output_dtype")
@@ -51,6 +58,34 @@ def _dequantise(builder: Builder, node: Node) -> Value:
         raise HostOnly("its scale is not the one that its input was quantised with")
     _carry_padding(builder, node, scale)
     return replace(value, dtype=dtype, scale=None if value.on_fabric else scale)
+
+
+def on_stored_values(builder: Builder, node: Node, reader: NodeReader) -> Value | list[Value]:
+    """Reads a node that selects among quantised integers as one on the reals they stand for."""
+    first = node.variables[0]
+    scale = builder.scale(first) if first.on_fabric and first.dtype in UNSIGNED_OFFSET else None
+    if node.kind not in SELECTING or not scale or first is not node.inputs[0]:
+        return reader(builder, node)
+    if any((x.dtype, builder.scale(x)) != (first.dtype, scale) for x in node.variables):
+        raise HostOnly("its inputs have different scales")
+    another = builder.draft.value_names.unique
+    inputs = [
+        replace(x, name=another(x.name), dtype="float32") if isinstance(x, Variable) else x
+        for x in node.inputs
+    ]
+    if node.kind == "Pad" and node.optional(2) is None:
+        inputs[2:3] = [Constant(np.zeros((), first.dtype))]
+    for position in SELECTING[node.kind]:
+        if position < len(inputs) and isinstance(level := inputs[position], Constant):
+            stored = level.array.astype(int) - UNSIGNED_OFFSET[first.dtype]
+            inputs[position] = Constant(np.asarray(scale.real(stored), np.float32))
+    results = reader(builder, replace(node, inputs=inputs))
+    integers: list[Value] = []
+    for result in results if isinstance(results, list) else [results]:
+        assert isinstance(result, Variable)
+        builder.draft.scales[builder.draft.owner(result.base)] = scale
+        integers.append(replace(result, dtype=first.dtype))
+    return integers
 
 
 def _numbers(builder: Builder, node: Node) -> tuple[Array, Array]:

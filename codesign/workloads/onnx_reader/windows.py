@@ -14,6 +14,7 @@ from codesign.workloads.operators import Window
 # By rank, the dimensions that become rows, columns and channels. A 1-D input has a row for each
 # item of its batch. Others have their batch, and then any depth, in the channels.
 STORED_ORDERS = {3: (0, 2, 1), 4: (2, 3, 0, 1), 5: (3, 4, 0, 2, 1)}
+MAX_WINDOW_TAPS = 256  # where there is a choice: a whole window must fit the buffers
 MAX_PARTS = 256  # layers for one node
 
 
