@@ -109,5 +109,5 @@ def _mappings(
             "diagonal": mapping.diagonal,
             "runs": tuple(frozenset(loops) for _, loops in mapping.sides) in runnable,
         }
-        for mapping in found
+        for mapping in sorted(found, key=lambda way: sum(not loops for _, loops in way.sides))
     ]

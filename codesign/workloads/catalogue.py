@@ -109,7 +109,7 @@ def _not_found(path: Path) -> BadInput:
         return unknown_name("workload", path.name, [*ALIASES, *BUILT_IN])
     if path.is_dir():
         return BadInput(f"{path} is a folder; name the model file in it.")
-    if neighbours := [file.name for file in path.parent.glob(f"*{SUFFIX}")]:
+    if neighbours := [x.name for x in path.parent.glob("*") if x.suffix in (SUFFIX, path.suffix)]:
         nearest = path.with_name(nearest_name(path.name, neighbours))
         return BadInput(f"There is no file {path}; did you mean {nearest}?")
     return BadInput(f"There is no file {path}.")

@@ -1,6 +1,7 @@
 """A user's YAML, or the same in Python, as a tree whose every value knows its file and line."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import count
@@ -36,7 +37,7 @@ class Entry:
     def text(self) -> str:
         if not isinstance(self.value, str) or not self.value.strip():
             raise self.error(f"{self.key} should be a word or a line of text")
-        return self.value.strip()
+        return unicodedata.normalize("NFKC", self.value).strip()
 
     def choice(self, choices: Collection[str]) -> str:
         word = self.text().lower()
@@ -146,7 +147,8 @@ def read_lines(path: Path) -> list[tuple[str, str]]:
 def from_yaml(lines: list[tuple[str, str]]) -> Entry:
     """YAML forbids indenting with tabs. They are taken if their width makes no difference."""
     places, texts = zip(*lines, strict=True)
-    text = "\n".join(texts)
+    # Text that was pasted from a page brings its fences and its no-break spaces.
+    text = re.sub(r"(?m)^```\w*$|[\u00a0\u202f\u3000]", " ", "\n".join(texts))
 
     def place(line: int) -> str:
         return str(places[min(line, len(places) - 1)])

@@ -18,7 +18,7 @@ def select_layers(graph: Graph, text: str | None) -> Graph:
     """
     if text is None:
         return graph
-    chosen = _range(graph, text)
+    chosen = layer_range(graph, text)
     layers = graph.layers[chosen]
     if not layers:
         raise BadInput(
@@ -29,8 +29,8 @@ def select_layers(graph: Graph, text: str | None) -> Graph:
         return graph
     written = _Regions(graph, (layer.output for layer in layers))
     read = _Regions(graph, _reads(layers))
-    earlier = [*graph.inputs, *graph.layers[: chosen.start]]
-    given = _Regions(graph, (x.tensor if isinstance(x, Port) else x.output for x in earlier))
+    earlier = [layer.output for layer in graph.layers[: chosen.start]]
+    given = _Regions(graph, (*(port.tensor for port in graph.inputs), *earlier))
     wanted = _Regions(
         graph, (*_reads(graph.layers[chosen.stop :]), *(x.tensor for x in graph.outputs))
     )
@@ -114,7 +114,7 @@ def _has_all_pixels(graph: Graph, name: str) -> bool:
     return graph.tensors[name].shape[:2] == graph.tensors[owner(graph.tensors, name)].shape[:2]
 
 
-def _range(graph: Graph, text: str) -> slice:
+def layer_range(graph: Graph, text: str) -> slice:
     names = [layer.name for layer in graph.layers]
     ends = [end.strip() for end in text.split(":")]
     if len(ends) > 2 or ends == [""]:

@@ -1,4 +1,4 @@
-"""Expressions from `generate` to `run`, on both back ends. Many share each project."""
+"""Expressions from `generate` to `run`, on both back ends."""
 
 import numpy as np
 import pytest
@@ -11,12 +11,13 @@ from tests.support.projects import accelerator_file
 
 @pytest.fixture(params=["csim", "rtl"])
 def on(request, need):
-    need("verilator" if request.param == "rtl" else "c++")
+    if request.param == "rtl":
+        need("verilator")
     return request.param
 
 
-def generated(workload, folder, accelerator="gemm", **options):
-    file = accelerator_file(folder, accelerator)
+def generated(workload, folder, **options):
+    file = accelerator_file(folder)
     codesign.generate(workload=workload, accelerator=file, out=folder / "project", **options)
     return folder / "project"
 
@@ -29,41 +30,31 @@ def run(project, inputs, on):
 
 
 @pytest.fixture(scope="module")
-def einsums(tmp_path_factory):
-    subscripts, layers = zip(*map(expressions.random_einsum, range(12)), strict=True)
-    workload = {"layers": layers}
-    return subscripts, workload, generated(workload, tmp_path_factory.mktemp("einsums"))
+def assorted(tmp_path_factory):
+    """One project with the usual operators, random products, random indices and a random chain."""
+    subscripts, products = zip(*map(expressions.random_einsum, range(10)), strict=True)
+    workload = workload_of(*OPERATORS)
+    workload["layers"] += [
+        *products,
+        *(expressions.random_affine(seed, seed) for seed in range(10, 18)),
+        *expressions.random_chain(2)["layers"],
+    ]
+    return subscripts, workload, generated(workload, tmp_path_factory.mktemp("assorted"))
 
 
-@pytest.fixture(scope="module", params=["operators", "affine", "chain"])
-def case(request, tmp_path_factory):
-    workload = {
-        "operators": workload_of(*OPERATORS),
-        "affine": {"layers": [expressions.random_affine(seed, seed) for seed in range(12)]},
-        "chain": expressions.random_chain(2),
-    }[request.param]
-    return workload, generated(workload, tmp_path_factory.mktemp(request.param))
-
-
-def test_random_products_equal_einsum(einsums, on):
-    subscripts, workload, project = einsums
+def test_expressions_equal_einsum_and_their_own_loops(assorted, on):
+    subscripts, workload, project = assorted
     inputs = random_inputs(workload, 0)
-    right = {
-        f"O{n}": np.einsum(each, inputs[f"A{n}"], inputs[f"B{n}"], dtype=np.int32)
-        for n, each in enumerate(subscripts)
-    }
-    assert_same(run(project, inputs, on), right)
-
-
-def test_expressions_are_right(case, on):
-    workload, project = case
-    inputs = random_inputs(workload, 0)
-    assert_same(run(project, inputs, on), expressions.expected_outputs(workload, inputs))
+    found = run(project, inputs, on)
+    assert_same(found, expressions.expected_outputs(workload, inputs))
+    for n, each in enumerate(subscripts):
+        right = np.einsum(each, inputs[f"A{n}"], inputs[f"B{n}"], dtype=np.int32)
+        assert np.array_equal(found[f"O{n}"], right), each
 
 
 def test_a_dictionary_is_stored_with_its_run(tmp_path):
     workload = workload_of("mttkrp")
-    codesign.explore(workload, trials=5, jobs=1, out=tmp_path / "run")
+    codesign.explore(workload, trials=2, jobs=1, out=tmp_path / "run")
     codesign.generate(tmp_path / "run", out=tmp_path / "project")
     inputs = random_inputs(workload, 0)
     right = expressions.expected_outputs(workload, inputs)

@@ -119,9 +119,8 @@ def test_loops_are_fused_along_one_side():
 
 
 def test_a_convolution_intrinsic_needs_the_same_window():
-    assert texts("conv2d", "conv") == {"p=p q=q n=k r=r s=s k=c", "p=q q=p n=k r=s s=r k=c"} | {
-        text for text in texts("conv2d", "conv") if "swapped" in text
-    }
+    full = {text for text in texts("conv2d", "conv") if "-" not in text}
+    assert full == {"p=p q=q n=k r=r s=s k=c", "p=q q=p n=k r=s s=r k=c"}
     assert not any("p=p" in text and "r=r" in text for text in texts("dilated", "conv"))
 
 

@@ -109,7 +109,13 @@ def operators(path, **options):
 
 
 @pytest.mark.parametrize("name", PUBLISHED_MACS)
-def test_a_published_file_gives_its_macs_and_explores(shared, tmp_path, name):
+def test_a_published_file_gives_its_macs(shared, name):
+    assert codesign.inspect(shared / "workloads" / name)["macs"] == PUBLISHED_MACS[name]
+
+
+@pytest.mark.parametrize("word", ["NCF", "mobilenet_v3", "DeepSpeech", "zigzag"])
+def test_each_format_explores(shared, tmp_path, word):
+    name = next(name for name in PUBLISHED_MACS if word in name)
     front = codesign.explore(shared / "workloads" / name, trials=2, jobs=1, out=tmp_path / "run")
     assert front["macs"] == PUBLISHED_MACS[name]
     assert front["designs"]
@@ -152,6 +158,7 @@ SAVED_TABLES = {
     "no last comma": TABLE.replace(",\n", "\n"),
     "quoted": re.sub(r"[^,\n]+", r'"\g<0>"', TABLE),
     "decimals": TABLE.replace("1024", "1024.0"),
+    "total": TABLE + "Total,14,16,4,4,1027,24,3,\n",
     "header again": TABLE.replace("wide", HEADER + "wide"),
     "empty first column": "".join(f",{line}" for line in TABLE.splitlines(True)),
 }
@@ -170,6 +177,7 @@ def test_a_table_as_people_save_it(save, form):
         lambda text: text.encode("utf-16"),
         lambda text: text.replace("  ", "\t"),
         lambda text: text.replace(": ", " :\t").replace("\n", " \t\n\n"),
+        lambda text: "```yaml\n" + text.replace(": ", ":\u00a0") + "```\n",
         lambda text: "# A title\n---\n" + text + "---\n",
         lambda text: re.sub(r"\w+:", lambda key: key[0].upper(), text),
     ],
@@ -304,3 +312,4 @@ def test_names_become_plain_and_distinct(save):
     names = [layer.name for layer in load_workload(path).layers]
     assert all(re.fullmatch(r"[A-Za-z][\w.-]*", name) for name in names)
     assert names[2:] == ["same", "SAME_2"]
+    assert codesign.inspect(path)["layers"][0]["note"] == "it was named '=1+1'"

@@ -228,7 +228,7 @@ def _fabric_narrows(statement: Statement, plan: Plan) -> bool:
 
 
 def _note(statement: Statement, shapes_only: bool) -> str:
-    if shapes_only:
-        return statement.note
-    rounding = f", {statement.narrowing}" if statement.narrowing else ", as int32"
-    return "; ".join(filter(None, (f"{statement.operator}{rounding}", statement.note)))
+    parts = [f"{statement.operator}, {statement.narrowing or 'as int32'}"] * (not shapes_only)
+    if safe_name(statement.name) != statement.name:
+        parts.append(f"it was named {statement.name!r}")
+    return "; ".join(filter(None, (*parts, statement.note)))

@@ -38,6 +38,7 @@ class Program:
     shapes: Shapes
     outputs: tuple[str, ...]
     shapes_only: bool = False  # second operands are weights, which the file doesn't hold
+    caveat: str = ""  # why it is shapes only, if that is not the format's nature
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 
 from codesign.errors import BadInput
 from codesign.ir.graph import Graph
-from codesign.workloads.catalogue import ALIASES, BUILT_IN
+from codesign.workloads.c_kernel.workload import kernel_program
+from codesign.workloads.catalogue import built_in_name
 from codesign.workloads.entries import from_python, from_yaml
 from codesign.workloads.expressions import read_document, syntax
 from codesign.workloads.expressions.document import Symbols, read_entries
@@ -15,7 +16,7 @@ from codesign.workloads.expressions.lowering import lower
 from codesign.workloads.expressions.program import Program, located, part_of
 from codesign.workloads.formats import scalesim, tflite, timeloop, zigzag
 from codesign.workloads.formats.shapes import shapes_program
-from codesign.workloads.selection import _range as layer_range
+from codesign.workloads.selection import layer_range
 
 Workload = str | Path | Mapping[str, Any]
 Sizes = Mapping[str, int]
@@ -26,7 +27,7 @@ def reads(workload: Workload) -> bool:
     if isinstance(workload, Mapping):
         return True
     path = Path(workload)
-    if path.is_dir() and str(workload) not in (*ALIASES, *BUILT_IN):
+    if path.is_dir() and not built_in_name(workload):
         return bool(timeloop.yaml_files(path))
     return path.suffix.lower() in READERS and path.is_file()
 
@@ -49,6 +50,8 @@ def runnable_graph(
 ) -> Graph:
     program = read_program(workload, sizes, layers)
     if program.shapes_only and not random_weights:
+        if program.caveat:
+            raise BadInput(f"{program.caveat}. Add --random-weights to run those shapes.")
         if str(workload).lower().endswith(".tflite"):
             raise BadInput(
                 f"Only the shapes of {workload} are read. Add --random-weights or, for its own "
@@ -119,6 +122,7 @@ READERS: dict[str, Callable[[Path, Sizes], Program]] = {
     **dict.fromkeys(timeloop.SUFFIXES, _read_yaml),
     **dict.fromkeys((".csv", ".tsv"), _read_table),
     ".tflite": _read_tflite,
+    ".c": kernel_program,
     **dict.fromkeys((".pt", ".pth", ".pt2", ".ckpt", ".pkl"), _refuse_pickle),
     ".py": _refuse_script,
 }

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -39,6 +40,8 @@ CONVOLUTION = tuple(HEADINGS)[1:8]
 GEMM = ("M", "N", "K")
 DELIMITERS = ",;\t| "
 MAX_TITLE_ROWS = 50
+
+_ASIDE = re.compile(r"#|(grand |sub)?totals?:?$", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -129,7 +132,7 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
             where = f"{path}, line {line}"
             if any(cell.count("\n") and cell.count(delimiter) > 2 for cell in cells):
                 raise BadInput(f"{where}: a quotation mark is opened and not closed.")
-            yield Row(where, [cell.strip() for cell in cells])
+            yield Row(where, [unicodedata.normalize("NFKC", cell).strip() for cell in cells])
             line = reader.line_num + 1
     except csv.Error as error:
         raise BadInput(f"{path}, line {line} is not a row of a table: {error}.") from None
@@ -141,9 +144,9 @@ def _meaning(heading: str) -> str | None:
 
 
 def _has_values(row: Row) -> bool:
-    """Whether it is more than an empty row, a title or a comment."""
+    """Whether it is more than an empty row, a title, a comment or a total."""
     filled = [cell for cell in row.cells if cell]
-    return (len(filled) > 1 or "".join(filled).isdigit()) and not filled[0].startswith("#")
+    return (len(filled) > 1 or "".join(filled).isdigit()) and not _ASIDE.match(filled[0])
 
 
 def _is_header(row: Row) -> bool:

@@ -160,8 +160,9 @@ def _expression(shape: Entry) -> tuple[str, dict[str, int]]:
         if flag in ("true", "yes", "on", "1"):
             results.append(indices)
         else:
-            is_weights = bool(re.match(r"w|filter|kernel", space["name"].text().lower()))
-            operands.append((is_weights, indices))
+            # The weights are known by their name, or else by having no window.
+            named = bool(re.match(r"w|filter|kernel", space["name"].text().lower()))
+            operands.append(((named, "+" not in indices), indices))
     if len(results) != 1 or len(operands) != 2:
         raise shape.error("there must be three data spaces, one of them with read_write: true")
     (_, source), (_, weights) = sorted(operands, key=lambda operand: operand[0])
