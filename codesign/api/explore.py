@@ -210,9 +210,13 @@ def _graphs(sources: Sequence[Source]) -> tuple[Graph, ...]:
                 f"No layer of {graph.name} runs on the fabric, so there is nothing to search; "
                 "`codesign inspect` says why."
             )
-        if graph in graphs.values():
+        if graph.name in graphs and _operators(graph) == _operators(graphs[graph.name]):
             raise BadInput(f"{graph.name} is given twice; name each workload once.")
         if graph.name in graphs:
             graph = replace(graph, name=f"{graph.name}-{number}")
         graphs[graph.name] = graph
     return tuple(graphs.values())
+
+
+def _operators(graph: Graph) -> list[object]:
+    return [layer.operator for layer in graph.layers]

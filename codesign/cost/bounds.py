@@ -16,9 +16,12 @@ from codesign.hardware.platform import Platform
 from codesign.ir.graph import Graph, Layer
 from codesign.ir.operator import Index
 
+# Generous for the pipelines, and for the bursts that a port has read ahead.
+_IN_FLIGHT_WORDS = 256
+
 
 class Need(NamedTuple):
-    """What a layer cannot do without. Taps on padding, and rows that nothing reads, are left out."""
+    """What a layer must do. Taps on padding, and rows that nothing reads, are left out."""
 
     rows: tuple[int, ...]  # of its output
     products: Products
@@ -77,10 +80,6 @@ def operand_capacity(accelerator: Accelerator) -> int:
     buffered = 2 * (a.input_depth * a.m * a.k + a.weight_depth * a.n * a.k)
     sums = (SUM_QUEUE_DEPTH + 2) * a.m * a.block_channels + STORE_QUEUE_DEPTH * a.bus_bytes
     return buffered + sums + _IN_FLIGHT_WORDS * (a.m + a.n + a.weight_ports) * a.k
-
-
-# Generous for the pipelines and for the bursts that a port has read ahead.
-_IN_FLIGHT_WORDS = 256
 
 
 @lru_cache(maxsize=8)

@@ -21,6 +21,7 @@ def describe(front: Record, design: Record) -> Record:
         "roofline": _roofline(front, design, layers),
         "layers": layers,
         "host_ms": design["host_ms"],
+        "workloads": _workloads(front, design),
         "cycle_parts": design["cycle_parts"],
         "dram_parts": design["dram_parts"],
         "energy_parts": design["energy_parts"],
@@ -47,7 +48,9 @@ def _megabytes(size_bytes: float) -> str:
 
 def _bound(value: int, bound: int, show: Callable[[float], str]) -> str:
     excess = f"{100 * (value / bound - 1):,.1f}% above" if value > bound > 0 else "At"
-    return f"{excess} the lower bound of {show(bound)}, which no schedule on this design can beat."
+    return (
+        f"{excess} the lower bound of {show(bound)}, which no schedule on this hardware can beat."
+    )
 
 
 def _headlines(front: Record, design: Record) -> list[tuple[str, str, str]]:
@@ -65,6 +68,20 @@ def _headlines(front: Record, design: Record) -> list[tuple[str, str, str]]:
             _megabytes(design["dram_bytes"]),
             f"in a buffer of {byte_size(design['memory_bytes'])}",
         ),
+    ]
+
+
+def _workloads(front: Record, design: Record) -> list[Record]:
+    """What each of several workloads gives up by sharing the accelerator."""
+    return [
+        {
+            "name": name,
+            "ms": own["latency_ms"],
+            "mj": own["energy_mj"],
+            "own_ms": own.get("own_latency_ms"),  # which Ctrl-C may have come before
+        }
+        for name, own in design["by_workload"].items()
+        if len(front["workloads"]) > 1
     ]
 
 
@@ -86,6 +103,7 @@ def _diagram_labels(front: Record, design: Record) -> dict[str, str]:
         "cells": f"{counted(a['m'], 'pixel')} × {counted(a['n'], 'output')}",
         "lanes": f"{a['k']} multipliers a cell",
         "packing": "two products a DSP" if a["packed"] else "one product a DSP",
+        "keep": f"{byte_size(buffers['keep'])} of {a['keep_ram'].upper()}",
         "epilogue": counted(a["epilogue_lanes"], "lane"),
         "queues": (
             f"scales {byte_size(SCALE_QUEUE_DEPTH * a['bus_bits'] // 8)} · "
@@ -116,10 +134,16 @@ def _layer(front: Record, design: Record, layer: Record) -> Record:
         "macs": layer["macs"],
         "busy": layer["macs"] / max(1, layer["cycles"] * design["macs_per_cycle"]),
         "dram_bytes": layer["dram_bytes"],
+        "above_bound": layer["cycles"] / max(1, layer["bound_cycles"]),
+        "fused": layer["fused"] and _fusion_text(**layer["fused"]),
         "limit": layer["limit"],
         "mapping": layer["mapping"],
         "tile": "×".join(map(str, layer["tile"])),
     }
+
+
+def _fusion_text(group: int, bands: int) -> str:
+    return f"group {group}" + f", {bands} bands" * (bands > 1)
 
 
 def _roofline(front: Record, design: Record, layers: list[Record]) -> Record:
@@ -162,7 +186,7 @@ def _evidence(front: Record, design: Record) -> list[Record]:
                 "estimated": show(each.estimated),
                 "observed": show(each.observed),
                 "basis": each.basis,
-                "backend": each.backend,
+                "backend": each.source,
                 "error": each.error_text,
             }
         )

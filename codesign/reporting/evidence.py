@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from codesign.hardware.clock import ROUNDING_MHZ
+
 Record = Mapping[str, Any]
 
 RESOURCE_NAMES = {"dsp": "DSP", "bram36": "BRAM36", "uram": "URAM", "lut": "LUT", "ff": "FF"}
@@ -17,6 +19,11 @@ class Comparison:
     basis: str
     estimated: float
     observed: float
+    remark: str = ""
+
+    @property
+    def source(self) -> str:
+        return self.backend + self.remark
 
     @property
     def error_percent(self) -> float | None:
@@ -64,15 +71,13 @@ def _compare(design: Record, result: Record) -> Iterator[Comparison]:
     for name, used in result.get("resources", {}).items():
         if name in RESOURCE_NAMES:
             yield Comparison(name, None, backend, basis, design["resources"][name], used)
-    workload = result.get("workload")
-    for quantity, estimated in _estimated_time(design, workload).items():
-        if result.get(quantity) is not None:
-            yield Comparison(quantity, workload, backend, basis, estimated, result[quantity])
-
-
-def _estimated_time(design: Record, workload: str | None) -> dict[str, float]:
-    """A design's own figures are sums over its workloads, and a result is for one of them."""
-    own = [layer["cycles"] for layer in design["layers"] if layer["workload"] == workload]
-    if len(own) == len(design["layers"]):
-        return {"cycles": design["cycles"], "latency_ms": design["latency_ms"]}
-    return {"cycles": sum(own), "latency_ms": sum(own) / design["clock_mhz"] / 1e3} if own else {}
+    # A design's own figures are sums over its workloads, and a result is for one of them.
+    workload, remark = result.get("workload"), ", random weights" * result.get("random_weights", 0)
+    if abs(result.get("clock_mhz", design["clock_mhz"]) - design["clock_mhz"]) > ROUNDING_MHZ:
+        remark += f", at {result['clock_mhz']:.5g} MHz"
+    for quantity in ("cycles", "latency_ms"):
+        if workload in design["by_workload"] and result.get(quantity) is not None:
+            estimated = design["by_workload"][workload][quantity]
+            yield Comparison(
+                quantity, workload, backend, basis, estimated, result[quantity], remark
+            )

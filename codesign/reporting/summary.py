@@ -49,6 +49,7 @@ class Summary:
     dominated: list[dict[str, float]]  # those within the axes
     axes: dict[str, Axis]
     timed_bases: list[str]
+    convergence: list[list[float]]  # trials, and the share of the final hypervolume
 
 
 def summarise(front: Record) -> Summary:
@@ -58,6 +59,8 @@ def summarise(front: Record) -> Summary:
         "latency_ms": log_axis([point.latency_ms for point in points] + timed_ms, room=1.25),
         "energy_mj": log_axis([point.energy_mj for point in points], room=1.25),
         "area_percent": Axis(0, 108, (0, 25, 50, 75, 100), logarithmic=False),
+        "trials": log_axis([1, front["trials"]], room=1.1),
+        "hypervolume_percent": Axis(0, 104, (0, 25, 50, 75, 100), logarithmic=False),
     }
     others = (
         {"latency_ms": latency_ms, "energy_mj": energy_mj, "area_percent": 100 * area}
@@ -67,14 +70,21 @@ def summarise(front: Record) -> Summary:
     search = [
         f"{len(points):,} on the front, of {counted(front['trials'], 'feasible design')}",
         f"{front['clock_mhz']:g} MHz assumed",
-        f"seed {front['seed']}",
+        f"{front['strategy']} search, seed {front['seed']}",
     ]
+    if front["proved_among"]:
+        search.append(f"proved among {counted(front['proved_among'], 'accelerator')}")
+    if front["interrupted"]:
+        search.append("stopped early")
+    if front["correction"]:
+        search.append("resources corrected by a build")
     return Summary(
         title=printable(f"{' + '.join(front['workloads'])} on {front['board']}"),
         search=" · ".join(search + limits),
         points=points,
         dominated=[other for other in others if other["latency_ms"] <= axes["latency_ms"].high],
         axes=axes,
+        convergence=front["convergence"],
         timed_bases=[basis for basis in TIMED_BASES if any(basis in p.timed for p in points)],
     )
 

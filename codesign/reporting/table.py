@@ -71,7 +71,7 @@ def closing_lines(front: Record) -> list[str]:
 def _errors(design: Record) -> str:
     names = RESOURCE_NAMES | {"cycles": "cycles"}
     errors = [
-        f"{names[each.quantity]} {each.error_text} ({each.backend})"
+        f"{names[each.quantity]} {each.error_text} ({each.source})"
         for each in comparisons(design)
         if each.quantity in ("cycles", "dsp", "bram36", "lut")
     ]

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from codesign.cost.resources import Resources
 from codesign.errors import InfeasibleDesign
 from codesign.search.floor import Floor
-from codesign.search.history import objectives
 from codesign.search.joint import joint
 from codesign.search.pareto import Points, is_covered
-from codesign.search.space import DATAPATH, Point, accelerator_at
+from codesign.search.space import DATAPATH, DEPTHS, Point, accelerator_at
 from codesign.search.strategy import Search, candidate_at
 from codesign.search.task import OBJECTIVES, Candidate
 
@@ -37,84 +36,76 @@ class Branch(NamedTuple):
 
 def exact(search: Search) -> None:
     joint(search)  # the better the first front, the more it rules out
-    tree, history = Tree(search), search.history
-    branches, fitting = tree.open_branches()
-    left = tree.candidates(branches)
+    tree = Tree(search)
+    left = tree.candidates(tree.open_branches())
     while batch := list(islice(left, _BATCH)):
-        history.run(batch)
-    search.proved_among = fitting
+        search.history.run(batch)
+    search.proved_among = tree.fitting
 
 
 class Tree:
     def __init__(self, search: Search) -> None:
-        self._search, self._floor = search, Floor(search.history.task)
-        space = search.space
+        self._search, self._history, space = search, search.history, search.space
+        self._floor = Floor(self._history.task)
         keeps = space.combinations(("keep_depth", "keep_ram"))
         # The axes of the grid of memories. Each memory's resources depend on its own axis alone.
-        self._axes = [
-            *(
-                [*space.combinations((f"{name}_depth",))]
-                for name in ("input", "weight", "residual")
-            ),
-            [keep for keep in keeps if space.canonical(keep) == keep],
-        ]
-        self._shape = tuple(map(len, self._axes))
-        knobs = ("input_depth", "weight_depth", "residual_depth", "keep_depth")
-        depths = (
-            [part[knob] for part in axis] for knob, axis in zip(knobs, self._axes, strict=True)
-        )
-        self._depths = dict(zip(knobs, np.ix_(*depths), strict=True))
+        self._axes = [list(space.combinations((knob,))) for knob in DEPTHS[:-1]]
+        self._axes.append([keep for keep in keeps if space.canonical(keep) == keep])
+        depths = ([x[knob] for x in axis] for knob, axis in zip(DEPTHS, self._axes, strict=True))
+        self._depths = dict(zip(DEPTHS, np.ix_(*depths), strict=True))
+        self.fitting = 0  # accelerators, among the datapaths seen so far
 
-    def open_branches(self) -> tuple[list[Branch], int]:
-        """The branches that the front so far doesn't rule out, and how many accelerators fit."""
-        history = self._search.history
-        datapaths = list(self._search.space.combinations(DATAPATH))
-        branches, fitting = [], 0
+    def open_branches(self) -> list[Branch]:
+        """The branches that the front so far doesn't rule out."""
+        datapaths, branches = list(self._search.space.combinations(DATAPATH)), []
         for done, datapath in enumerate(datapaths):
-            if branch := self.branch(datapath):
-                fitting += len(branch.memories)
-                if len((branch := self._pruned(branch)).memories):
-                    branches.append(branch)
-            history.progress("Bounding", done + 1, len(datapaths))
-        return branches, fitting
+            if (branch := self._branch(datapath)) and len(branch.memories):
+                branches.append(branch)
+            self._history.progress("Bounding", done + 1, len(datapaths))
+        return branches
 
-    def branch(self, datapath: Point) -> Branch | None:
-        task, most = self._search.history.task, self._search.history.limits.most
-        base = self._search.space.lowest() | datapath
+    def _branch(self, datapath: Point) -> Branch | None:
+        base, most = self._search.space.lowest() | datapath, self._history.limits.most
         try:
             accelerator = accelerator_at(base)
         except InfeasibleDesign:
             return None
-        least = np.array(task.resources(accelerator), float)
-        if Resources(*least).dsp > most["dsp"]:  # which no memory changes
+        if self._history.task.resources(accelerator).dsp > most["dsp"]:  # which no memory changes
             return None
-        total = least - _CORRECTION_SLACK * (task.correction is not None)
-        for place, axis in enumerate(self._axes):
-            more = np.array([task.resources(accelerator_at(base | part)) for part in axis]) - least
-            total = total + np.expand_dims(more, tuple({0, 1, 2, 3} - {place}))
-        resources = dict(zip(Resources._fields, np.moveaxis(total, -1, 0), strict=True))
-        sizes = {name: size for name in resources if (size := getattr(task.board, name))}
-        area = np.max([resources[name] / size for name, size in sizes.items()], axis=0)
-        figures = resources | {"area": area}
+        figures = self._resource_figures(base)
         fits = np.all([figures[name] <= most.get(name, inf) for name in figures], axis=0)
         if not fits.any():
             return None
-        floors = np.broadcast_arrays(
-            *self._floor(accelerator, resources["lut"], self._depths), area
-        )
-        return Branch(datapath, np.flatnonzero(fits), np.stack(floors, axis=-1)[fits])
+        self.fitting += int(fits.sum())
+        # A floor never rises with a depth, so most datapaths are ruled out whole.
+        deepest = {knob: depths.max() for knob, depths in self._depths.items()}
+        least = self._floor(accelerator, figures["lut"][fits].min(), deepest)
+        if not self._are_open(np.array([[*least, figures["area"][fits].min()]])).any():
+            return None
+        floors = self._floor(accelerator, figures["lut"], self._depths)
+        stacked = np.stack(np.broadcast_arrays(*floors, figures["area"]), axis=-1)
+        return self._pruned(Branch(datapath, np.flatnonzero(fits), stacked[fits]))
+
+    def _resource_figures(self, base: Point) -> dict[str, Points]:
+        """Each resource, and the area, over the grid of memories."""
+        task = self._history.task
+        least = np.array(task.resources(accelerator_at(base)), float)
+        total = least - _CORRECTION_SLACK * (task.correction is not None)
+        for place, axis in enumerate(self._axes):
+            more = np.array([task.resources(accelerator_at(base | part)) for part in axis]) - least
+            total = total + np.expand_dims(more, tuple(set(range(len(DEPTHS))) - {place}))
+        resources = dict(zip(Resources._fields, np.moveaxis(total, -1, 0), strict=True))
+        sizes = {name: size for name in resources if (size := getattr(task.board, name))}
+        return resources | {"area": np.max([resources[x] / sizes[x] for x in sizes], axis=0)}
+
+    def _are_open(self, floors: Points) -> NDArray[np.bool_]:
+        most = [self._history.limits.most.get(name, inf) for name in OBJECTIVES]
+        covered = is_covered(floors, self._history.front_objectives())
+        return np.asarray((floors <= most).all(axis=1) & ~covered)
 
     def _pruned(self, branch: Branch) -> Branch:
-        history = self._search.history
-        front = objectives(history.front())
-        # Most datapaths are ruled out whole.
-        if is_covered(branch.floors.min(axis=0, keepdims=True), front)[0]:
-            return Branch(branch.datapath, branch.memories[:0], branch.floors[:0])
-        within = (branch.floors <= [history.limits.most.get(x, inf) for x in OBJECTIVES]).all(
-            axis=1
-        )
-        open_ = within & ~is_covered(branch.floors, front)
-        return Branch(branch.datapath, branch.memories[open_], branch.floors[open_])
+        still_open = self._are_open(branch.floors)
+        return Branch(branch.datapath, branch.memories[still_open], branch.floors[still_open])
 
     def candidates(self, branches: list[Branch]) -> Iterator[Candidate]:
         """Each branch is pruned again when its turn comes, by the front as it then is."""
@@ -127,10 +118,10 @@ class Tree:
                     for weight in search.space.choices["traffic_weight"]:
                         yield candidate_at(point | {"traffic_weight": weight})
             done += len(branch.memories)
-            search.history.progress("Proving", done, total)
+            self._history.progress("Proving", done, total)
 
     def point(self, datapath: Point, memory: int) -> Point:
-        point = dict(datapath)
-        for axis, place in zip(self._axes, np.unravel_index(memory, self._shape), strict=True):
+        point, places = dict(datapath), np.unravel_index(memory, tuple(map(len, self._axes)))
+        for axis, place in zip(self._axes, places, strict=True):
             point |= axis[place]
         return point

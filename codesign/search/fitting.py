@@ -5,17 +5,16 @@ from random import Random
 
 from codesign.errors import BadInput, InfeasibleDesign
 from codesign.search.limits import Limits
-from codesign.search.space import Point, Space, accelerator_at
+from codesign.search.space import DEPTHS, Point, Space, accelerator_at
 from codesign.search.task import Task
 
-_BUFFERS = ("input_depth", "weight_depth", "residual_depth", "keep_depth")
 _ARRAY = ("m", "n", "k")
 _LOGIC = (*_ARRAY, "m", "epilogue_lanes", "weight_ports", "bus_bits")
 
 # For each limit, the knobs that save on it. The likelier ones are listed more often.
 _SAVINGS = {
     "dsp": (*_ARRAY, "m", "epilogue_lanes"),
-    "bram36": (*_BUFFERS * 6, *_ARRAY, "bus_bits"),
+    "bram36": (*DEPTHS * 6, *_ARRAY, "bus_bits"),
     "uram": (*("weight_depth", "keep_depth") * 3, "weight_ram", "keep_ram"),
     "lut": _LOGIC,
     "ff": _LOGIC,
@@ -31,7 +30,7 @@ class Fitter:
         return not self._limits.exceeded(self.figures(accelerator_at(point)))
 
     def fitted(self, point: Point, random: Random) -> Point | None:
-        """`point` if it fits, or else one that does with some knobs turned down, if there is one."""
+        """`point`, with knobs turned down until it fits, if it ever does."""
         space = self._space
         while legal := space.legal(point):
             figures = self.figures(accelerator_at(legal))

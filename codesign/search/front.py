@@ -44,7 +44,7 @@ def front_record(history: History, workers: Workers) -> Record:
 
 def _convergence(history: History) -> list[list[float]]:
     """Numbers of trials, each with the hypervolume by then as a share of the last."""
-    points, final = objectives(history.feasible), objectives(history.front())
+    points, final = objectives(history.feasible), history.front_objectives()
     counts = np.unique(np.geomspace(1, len(points), _CONVERGENCE_POINTS).round()).astype(int)
     curve, front, counted = [], points[:0], 0
     for count in counts.tolist():

@@ -37,6 +37,7 @@ class History:
         self.resumed = 0  # trials that the study already held
         self._distinct: set[object] = set()
         self._front: list[Trial] = []
+        self._front_objectives = objectives([])
         self._sifted = 0  # of `feasible`, into `_front`
 
     def run(self, candidates: Sequence[Candidate]) -> list[Figures | Refusal]:
@@ -71,8 +72,12 @@ class History:
         if self._sifted < len(self.feasible):
             entrants = self._front + self.feasible[self._sifted :]
             self._front = [entrants[place] for place in front_places(objectives(entrants))]
-            self._sifted = len(self.feasible)
+            self._front_objectives, self._sifted = objectives(self._front), len(self.feasible)
         return self._front
+
+    def front_objectives(self) -> Points:
+        self.front()
+        return self._front_objectives
 
     def leaders(self, count: int) -> list[Trial]:
         """The front or, while no design is within the limits, those that come nearest."""

@@ -68,7 +68,7 @@ class _Screen:
         if self._trials_seen < len(history.seen):
             self._trials_seen = len(history.seen)
             self._leaders = history.leaders(GENERATION // 4)
-            self._front = objectives(history.front())
+            self._front = history.front_objectives()
 
     def _least_objectives(self, accelerator: Accelerator) -> Points:
         figures = self._search.fitter.figures(accelerator)

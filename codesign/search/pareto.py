@@ -26,7 +26,7 @@ def is_covered(points: Points, front: Points) -> NDArray[np.bool_]:
 
 
 def lead(point: ArrayLike, front: Points) -> float:
-    """By how much, in logarithms, `point` could worsen in all objectives and still not be beaten."""
+    """How much `point` could worsen in every objective, as a logarithm, and not be beaten."""
     return float(np.log(front / np.asarray(point)).max(axis=1).min(initial=np.inf))
 
 

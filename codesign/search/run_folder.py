@@ -76,15 +76,16 @@ def _check_subject(folder: Path, wanted: Record) -> None:
     held = read_json(folder / RUN)
     check_format(held.get("format"), FORMAT, folder / RUN)
     board = held["board"] if isinstance(held.get("board"), dict) else {}
-    names, name = " + ".join(map(str, held.get("workloads") or [])), wanted["board"]["name"]
+    held_names, names = (" + ".join(map(str, x.get("workloads") or [])) for x in (held, wanted))
+    name = wanted["board"]["name"]
     differences = (
-        (held.get("workloads") != wanted["workloads"], f"{names}, not {' + '.join(wanted['workloads'])}"),
+        (held_names != names, f"{held_names}, not {names}"),
         (held.get("shapes") != wanted["shapes"], f"a {names} with other layers or sizes"),
         (board.get("name") != name, f"{board.get('name')}, not {name}"),
         # A later release may give boards more fields.
         (any(wanted["board"].get(key, x) != x for key, x in board.items()), f"another {name}"),
-        (held.get("clock_mhz") != wanted["clock_mhz"], f"{held.get('clock_mhz')} MHz"),
-    )  # fmt: skip
+        (held.get("clock_mhz") != wanted["clock_mhz"], f"a clock of {held.get('clock_mhz')} MHz"),
+    )
     for differs, what in differences:
         if differs:
             raise BadInput(f"{folder} holds a search for {what}; choose another --out.")

@@ -20,10 +20,10 @@ MAX_CHOICES = 256
 Point = dict[str, Any]  # a value for each knob
 
 HARDWARE = tuple(field.name for field in fields(Accelerator))
-MEMORIES = ("input_depth", "weight_depth", "residual_depth", "keep_depth", "keep_ram")
-DATAPATH = tuple(knob for knob in HARDWARE if knob not in MEMORIES)
+DEPTHS = ("input_depth", "weight_depth", "residual_depth", "keep_depth")
+DATAPATH = tuple(knob for knob in HARDWARE if knob not in (*DEPTHS, "keep_ram"))
 
-_DEPTHS = tuple(256 * blocks for blocks in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32))
+_BUFFER_DEPTHS = tuple(256 * blocks for blocks in (1, 2, 3, 4, 6, 8, 12, 16, 24, 32))
 _KEEP_DEPTHS = tuple(4096 * blocks for blocks in (0, 2, 4, 6, 8, 12, 16, 20, 24, 28, 32, 40, 48))
 _BRAM36_BYTES, _URAM_BYTES = 4096, 32768
 
@@ -82,8 +82,8 @@ def default_space(board: Board) -> Space:
             "m": tuple(range(1, 17)),
             "n": (1, 2, 4, 8, 16, 32),
             "k": (4, 8, 16, 32),
-            "input_depth": _DEPTHS,
-            "weight_depth": _DEPTHS,
+            "input_depth": _BUFFER_DEPTHS,
+            "weight_depth": _BUFFER_DEPTHS,
             "residual_depth": (512, 1024, 2048, 4096),
             "bus_bits": widths,
             "weight_ports": (1, 2, 3),

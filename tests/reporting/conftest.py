@@ -9,7 +9,9 @@ import codesign
 def explored(tmp_path_factory):
     """A real, small run."""
     run = tmp_path_factory.mktemp("reporting") / "my run"
-    codesign.explore("resnet", trials=60, seed=1, out=run)
+    space = run.with_name("space.yaml")
+    space.write_text("{m: [2, 3, 5], n: [4, 8, 16], k: 8, keep_depth: [0, 8192]}")
+    codesign.explore("resnet", layers="0:8", space=space, trials=20, jobs=1, out=run)
     return run
 
 

@@ -58,7 +58,7 @@ def test_csv_puts_the_newest_results_beside_the_estimates(front, exported):
 def test_a_result_for_one_workload_is_not_set_against_the_sum_of_two(front, exported):
     design = front["designs"][0]
     front["workloads"].append("other")
-    design["layers"][-1]["workload"] = "other"
+    design["by_workload"]["other"] = design["by_workload"]["resnet18"]
     simulated = {"backend": "rtl", "basis": "simulated"}
     design["results"].append(simulated | {"workload": "resnet18", "cycles": 700})
     assert read_rows(exported(front, "csv"))[0]["simulated_cycles"] == ""

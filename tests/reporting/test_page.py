@@ -68,6 +68,8 @@ def assert_shows(page, front, design):
     drawn = "arrows => arrows.filter(arrow => arrow.style.display != 'none').length"
     assert page.locator(".weight-port").evaluate_all(drawn) == accelerator["weight_ports"]
 
+    assert page.locator("#keep").is_visible() == bool(accelerator["keep_depth"])
+
     for column, (name, _, *amounts, _) in enumerate(cells(page, "resources"), start=1):
         sources = design["resources"], front["budget"], front["board_spec"]
         expected = [source[name.lower()] for source in sources]
@@ -81,6 +83,9 @@ def assert_shows(page, front, design):
     assert [(row[0], row[4]) for row in layers] == [
         (layer["name"], layer["limit"]) for layer in design["layers"]
     ]
+    for row, layer in zip(layers, design["layers"], strict=True):
+        assert number(row[6]) == pytest.approx(layer["cycles"] / layer["bound_cycles"], abs=0.005)
+        assert bool(row[8]) == bool(layer["fused"])
     assert sum(number(row[2]) for row in layers) == pytest.approx(design["latency_ms"], rel=0.02)
     multiplying = sum(layer["macs"] > 0 for layer in design["layers"])
     expect(page.locator("#roofline .scatterlayer .point")).to_have_count(multiplying)
@@ -90,6 +95,8 @@ def test_it_opens_on_the_recommended_design_and_a_click_shows_another(explored, 
     page = opened(explored / "report.html")
     assert_shows(page, front, design_of(front, "recommended"))
     expect(page.locator("#evidence")).to_be_hidden()
+    expect(page.locator("#workloads")).to_be_hidden()
+    expect(page.locator("#convergence .point")).to_have_count(len(front["convergence"]))
     labels = " ".join(page.locator("#front .annotation-text").all_text_contents())
     assert sorted(re.findall(r"\w+", labels)) == ["fastest", "recommended", "smallest"]
 
@@ -148,6 +155,18 @@ def test_results_stand_beside_estimates_with_their_basis_and_error(front, export
     assert ["LUT", f"{lut:,}", f"{round(lut * 0.8):,}", "synthesised", "yosys", "+25.0%"] in rows
     assert [row[-1] for row in rows if "measured" in row] == ["−50.0%"]
     expect(page.locator("#front .legend")).to_contain_text("measured latency")
+
+
+def test_each_of_several_workloads_shows_what_it_gives_up(front, exported, opened):
+    front["workloads"].append(HOSTILE)
+    design_of(front, "recommended")["by_workload"] = {
+        "resnet18": {"latency_ms": 30, "energy_mj": 5, "own_latency_ms": 24},
+        HOSTILE: {"latency_ms": 2, "energy_mj": 1},
+    }
+    assert cells(opened(exported(front, "html")), "workloads") == [
+        ["resnet18", "5.00", "30.0", "24.0", "25.0%"],
+        [HOSTILE, "1.00", "2.00", "–", "–"],
+    ]
 
 
 def test_names_stay_text(front, exported, opened):

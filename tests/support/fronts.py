@@ -10,6 +10,7 @@ def design_of(front, mark):
 def rename_workload(front, name):
     front["workloads"] = [name]
     for design in front["designs"]:
+        design["by_workload"] = dict(zip([name], design["by_workload"].values(), strict=True))
         for layer in design["layers"]:
             layer["workload"] = name
 

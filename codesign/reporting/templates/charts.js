@@ -1,4 +1,4 @@
-// The two Plotly charts: the front, and a design's roofline.
+// The Plotly charts: the front, the search's progress, and a design's roofline.
 "use strict";
 
 const CHART_OPTIONS = { displayModeBar: false, responsive: true };
@@ -106,6 +106,25 @@ function drawFront(records, chosen) {
     annotations: markLabels(records),
   });
   Plotly.react("front", frontTraces(records, chosen), layout, CHART_OPTIONS);
+}
+
+function drawConvergence({ convergence, axes }) {
+  const curve = {
+    x: convergence.map(([trials]) => trials),
+    y: convergence.map(([, share]) => 100 * share),
+    text: convergence.map(([trials, share]) => `${percent(share, 1)} after ${whole(trials)}`),
+    hoverinfo: "text",
+    mode: "lines+markers",
+    marker: { size: 4 },
+    line: { color: colour("accent"), width: 1.5 },
+  };
+  const layout = chartLayout({
+    xaxis: chartAxis(axes.trials, "Feasible designs evaluated"),
+    yaxis: chartAxis(axes.hypervolume_percent, "Hypervolume, %"),
+    showlegend: false,
+    margin: { l: 56, r: 8, t: 4, b: 42 },
+  });
+  Plotly.react("convergence", [curve], layout, CHART_OPTIONS);
 }
 
 function drawRoofline({ roofline, layers }) {

@@ -26,6 +26,17 @@ function showHeadlines(point, { headlines, command }) {
   byId("copy").textContent = "Copy";
 }
 
+function showWorkloads({ workloads }) {
+  byId("workloads-section").hidden = workloads.length === 0;
+  fillTable("workloads", workloads.map(({ name, mj, ms, own_ms }) => row(
+    textCell(name),
+    numberCell(figure(mj)),
+    numberCell(figure(ms)),
+    numberCell(own_ms ? figure(own_ms) : "–"),
+    numberCell(own_ms ? percent(ms / own_ms - 1, 1) : "–"),
+  )));
+}
+
 function showEvidence({ evidence }) {
   byId("evidence-section").hidden = evidence.length === 0;
   byId("unchecked").hidden = evidence.length > 0;
@@ -48,7 +59,9 @@ function rules(x, y, width, height, rows, columns) {
   ].join("");
 }
 
-function showDiagram({ diagram, accelerator: { m, n, weight_ports } }) {
+function showDiagram({ diagram, accelerator: { m, n, weight_ports, keep_depth } }) {
+  byId("keep").style.display = keep_depth ? "" : "none";
+  byId("diagram").setAttribute("viewBox", keep_depth ? "0 -48 1220 348" : "0 0 1220 300");
   for (const label of document.querySelectorAll("[data-label]")) {
     label.textContent = diagram[label.dataset.label];
   }
@@ -108,7 +121,9 @@ function showLayers({ layers, host_ms }, latency_ms) {
       ...timeCells(layer.name, layer.ms, `limit-${layer.limit}`),
       textCell(swatch, layer.limit),
       numberCell(layer.macs ? percent(layer.busy) : "–"),
+      numberCell(fixed(layer.above_bound, 2)),
       numberCell(fixed(layer.dram_bytes / 1e6, 3)),
+      textCell(layer.fused ?? ""),
       textCell(element("code", "", layer.mapping)),
       textCell(layer.tile),
     );
@@ -119,6 +134,7 @@ function showLayers({ layers, host_ms }, latency_ms) {
 
 function showDetail(point, detail) {
   showHeadlines(point, detail);
+  showWorkloads(detail);
   showEvidence(detail);
   showDiagram(detail);
   showResources(detail);

@@ -58,6 +58,7 @@ function copyCommand() {
 }
 
 selectFromAddress();
+drawConvergence(records);
 addEventListener("hashchange", selectFromAddress);
 byId("front").on("plotly_click", ({ points }) => {
   byId("front").focus({ preventScroll: true });
@@ -69,5 +70,7 @@ byId("designs").addEventListener("keydown", step);
 byId("copy").addEventListener("click", copyCommand);
 // Plotly's own resizing waits for a timer, and printing doesn't.
 matchMedia("print").addEventListener("change", () => {
-  for (const chart of ["front", "roofline"]) Plotly.relayout(chart, { autosize: true });
+  for (const chart of ["front", "roofline", "convergence"]) {
+    Plotly.relayout(chart, { autosize: true });
+  }
 });

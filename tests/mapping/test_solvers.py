@@ -1,0 +1,47 @@
+"""The `lp` and `milp` methods."""
+
+import numpy as np
+import pytest
+
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import load_board
+from codesign.hardware.nest import INPUTS_STAY, WEIGHTS_STAY, Axis, Nest
+from codesign.hardware.platform import Platform
+from codesign.mapping.design import best_design, restored
+from codesign.mapping.lp import largest_tile
+from codesign.workloads import load_workload
+from tests.support.graphs import random_graph
+from tests.support.programs import PLATFORMS
+
+PLATFORM = Platform(Accelerator(3, 16, 8, 4096, 768, 1024, 64, 1, 4), load_board("pynq-z2"), 143)
+
+
+@pytest.mark.parametrize("method", ["lp", "milp"])
+def test_tilings_of_ragged_networks_are_legal_and_no_better_than_exact(method):
+    for seed in range(4):
+        platform = list(PLATFORMS.values())[seed]
+        graph = random_graph(seed)
+        found, best = (best_design(graph, platform, 0, False, way) for way in (method, "exact"))
+        assert restored(graph, platform, found.schedule()).cycles == found.cycles
+        assert best.cycles <= found.cycles <= 1.5 * best.cycles
+
+
+def test_on_real_layers_milp_is_nearly_as_fast_as_exact_and_lp_moves_nearly_the_least():
+    graph = load_workload("resnet18", layers="7:10")
+    fastest, leanest = (best_design(graph, PLATFORM, w, method="exact") for w in (0.01, 100))
+    assert sum(fastest.traffic) > 1.1 * sum(leanest.traffic)
+    assert best_design(graph, PLATFORM, method="milp").cycles <= 1.03 * fastest.cycles
+    for method in ("lp", "milp"):
+        found = best_design(graph, PLATFORM, 100, method=method)
+        assert sum(found.traffic) <= 1.05 * sum(leanest.traffic)
+
+
+def test_the_lp_fills_each_buffer_and_gives_a_shared_one_to_the_operand_that_stays():
+    nest = Nest(1, 4096, Axis(1, 1), Axis(4096, 4096), 512, 16, residual=True)
+    sides = {
+        order: np.exp(largest_tile(nest, PLATFORM.accelerator, order, split=False))
+        for order in (WEIGHTS_STAY, INPUTS_STAY)
+    }
+    # Either buffer holds 192 × 512 bytes, and the residuals' queue 8,192.
+    assert sides[WEIGHTS_STAY] == pytest.approx([1, 192, 1, 8192 / 192, 512])
+    assert sides[INPUTS_STAY] == pytest.approx([1, 8192 / 192, 1, 192, 512])
