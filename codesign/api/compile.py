@@ -47,10 +47,10 @@ def read_own_manifest(project: Path) -> dict[str, Any]:
     if not (project / MANIFEST).is_file():
         raise BadInput(f"{project} is not a project; `codesign generate` writes one.")
     manifest = read_json(project / MANIFEST)
-    check_format(manifest.get("format"), FORMAT, project / MANIFEST)
-    needed = ("build_id", "family", "predicted_cycles", "generated_program", "files")
+    needed = ("format", "build_id", "family", "predicted_cycles", "generated_program", "files")
     if not all(key in manifest for key in needed) or not isinstance(manifest["files"], dict):
-        raise BadInput(f"{project / MANIFEST} is not a codesign project's, or is damaged.")
+        raise BadInput(f"{project} is not a codesign project, or its {MANIFEST} is damaged.")
+    check_format(manifest["format"], FORMAT, project / MANIFEST)
     return manifest
 
 

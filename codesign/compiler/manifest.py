@@ -115,7 +115,7 @@ def _host_record(host: HostProgram) -> Record:
 
 
 def _npz(arrays: list[Any]) -> bytes:
-    """Keyed by position. Unlike `numpy.savez`, this dates nothing, so equal arrays give equal bytes."""
+    """Keyed by position. Unlike `numpy.savez` it dates nothing, so the bytes repeat."""
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w") as archive:
         for number, array in enumerate(arrays):

@@ -1,12 +1,13 @@
 """Runs a project's schedule files, and makes a design of what they say."""
 
 import linecache
-import runpy
 import sys
 import traceback
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from codesign.compiler.lowering import lower
@@ -24,9 +25,15 @@ _ENGINE = "engine"
 
 def scheduled_design(folder: Path, graph: Graph, platform: Platform) -> Design:
     """The design that the schedules in `folder` give, with one file for each layer of `graph`."""
+    # TVM's parser reads the source of every frame above it, so it gets a stack of its own.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(_scheduled_design, folder, graph, platform).result()
+
+
+def _scheduled_design(folder: Path, graph: Graph, platform: Platform) -> Design:
     paths = [folder / name for name in schedule_names(graph.layers)]
     choices, groups, start = [], [], 0
-    with _importing_engine_from(folder):
+    with _engine_of(folder):
         for index, (path, problem) in enumerate(zip(paths, problems(graph), strict=True)):
             names, calls = _run(path)
             try:
@@ -49,14 +56,30 @@ def _bands(names: dict[str, Any], path: Path) -> int:
 
 
 def _run(path: Path) -> tuple[dict[str, Any], list[Call]]:
+    with _explaining_failures(path):
+        module = _execute(path, ModuleType(path.stem))
+        function = module.schedule().mod["main"]
+    try:
+        return vars(module), intrinsic_calls(function)
+    except BadInput as why:
+        raise BadInput(f"The schedule in {path} cannot run: {why}.") from None
+
+
+def _execute(path: Path, module: ModuleType) -> ModuleType:
+    module.__file__ = str(path.resolve())
+    exec(compile(path.read_bytes(), module.__file__, "exec"), vars(module))
+    return module
+
+
+@contextmanager
+def _explaining_failures(path: Path) -> Iterator[None]:
     if not path.is_file():
         raise BadInput(f"{path} is missing; run `codesign generate` again to get it back.")
     try:
-        names = runpy.run_path(str(path))
-        function = names["schedule"]().mod["main"]
+        yield
     except Exception as error:  # the file is the user's own code, so any failure is theirs to see
         frames = traceback.extract_tb(error.__traceback__)
-        lines = [frame.lineno for frame in frames if frame.filename == str(path)]
+        lines = [frame.lineno for frame in frames if frame.filename == str(path.resolve())]
         line = getattr(error, "lineno", None) or (lines[-1] if lines else None)
         said = [text for text in str(error).splitlines() if text.strip()]
         reason = getattr(error, "msg", None) or (said[-1] if said else "")
@@ -64,27 +87,30 @@ def _run(path: Path) -> tuple[dict[str, Any], list[Call]]:
             f"{path}{f', line {line}' if line else ''} fails with {type(error).__name__}: "
             f"{reason.removeprefix('Error message: ').rstrip('.')}."
         ) from None
-    try:
-        return names, intrinsic_calls(function)
-    except BadInput as why:
-        raise BadInput(f"The schedule in {path} cannot run: {why}.") from None
 
 
 @contextmanager
-def _importing_engine_from(folder: Path) -> Iterator[None]:
-    """Each project has an `engine` of its own, which must neither meet another nor be cached."""
+def _engine_of(folder: Path) -> Iterator[None]:
+    """Each project has an `engine` of its own, which must neither meet another nor be cached.
 
-    def take_engine() -> dict[str, Any]:
+    It is not left to `import`, whose frames cost TVM's parser seconds of looking for their source.
+    """
+
+    def take_engine() -> dict[str, ModuleType]:
         names = [name for name in sys.modules if name.partition(".")[0] == _ENGINE]
         return {name: sys.modules.pop(name) for name in names}
 
-    others, path, no_bytecode = take_engine(), sys.path, sys.dont_write_bytecode
-    sys.path, sys.dont_write_bytecode = [str(folder.resolve()), *path], True
-    sys.path_importer_cache.pop(sys.path[0], None)
+    others = take_engine()
     linecache.checkcache()  # TVM parses the intrinsics from their source
     try:
+        package = sys.modules[_ENGINE] = ModuleType(_ENGINE)
+        package.__path__ = [str(folder.resolve() / _ENGINE)]
+        for name in ("intrinsics", "stages"):
+            module = sys.modules[f"{_ENGINE}.{name}"] = ModuleType(f"{_ENGINE}.{name}")
+            module.__package__, path = _ENGINE, folder / _ENGINE / f"{name}.py"
+            with _explaining_failures(path):
+                setattr(package, name, _execute(path, module))
         yield
     finally:
         take_engine()
         sys.modules.update(others)
-        sys.path, sys.dont_write_bytecode = path, no_bytecode

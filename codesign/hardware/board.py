@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, with_config
 
 from codesign.errors import unknown_name
 from codesign.files import check_format, read_yaml, validated
@@ -14,6 +14,7 @@ DEFAULT_BOARD = "pynq-z2"
 _FOLDER = Path(__file__).parent / "boards"
 
 
+@with_config({"allow_inf_nan": False})
 @dataclass(frozen=True)
 class Board:
     name: str

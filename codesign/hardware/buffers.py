@@ -103,11 +103,13 @@ def check_fits(nest: Nest, accelerator: Accelerator, tile: Tile) -> None:
     """Raises unless one instruction can run `tile`."""
     a = accelerator
     plane = input_plane(nest, a, tile.rows, tile.columns)
+    inputs = input_slots(nest, a, tile, plane)
+    weights, residuals = weight_words(nest, a, tile), residual_words(nest, a, tile)
     for buffer, needs, has, word_bytes, sizes in (
-        ("input buffer", input_slots(nest, a, tile, plane), a.input_depth, a.m * a.k, "rows, columns"),
-        ("weight buffer", weight_words(nest, a, tile), a.weight_depth, a.n * a.k, "outputs"),
-        ("residual queue", residual_words(nest, a, tile), a.residual_depth, a.bus_bytes, "rows, outputs"),
-    ):  # fmt: skip
+        ("input buffer", inputs, a.input_depth, a.m * a.k, "rows, columns"),
+        ("weight buffer", weights, a.weight_depth, a.n * a.k, "outputs"),
+        ("residual queue", residuals, a.residual_depth, a.bus_bytes, "rows, outputs"),
+    ):
         if needs > has:
             raise InfeasibleDesign(
                 f"A tile must fit the {buffer}: it needs {needs * word_bytes:,} bytes of "
@@ -129,8 +131,8 @@ def check_fits(nest: Nest, accelerator: Accelerator, tile: Tile) -> None:
     ):
         raise InfeasibleDesign(
             "Sums stay in registers, so a tile of only some channels must be one block: at most "
-            f"{a.m} pixels of a row and {a.block_channels} outputs. Use all {nest.channels} channels, "
-            "or reduce the tile's rows, columns and outputs."
+            f"{a.m} pixels of a row and {a.block_channels} outputs. Use all {nest.channels} "
+            "channels, or reduce the tile's rows, columns and outputs."
         )
     if nest.output_step[1] > 1 and tile.rows > 1 and tile.groups * tile.outputs > a.block_channels:
         raise InfeasibleDesign(

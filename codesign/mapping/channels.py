@@ -12,6 +12,8 @@ from typing import NamedTuple
 from codesign.hardware.buffers import round_up
 from codesign.ir.graph import Graph, Layer
 
+_LEAST_PART = 8  # channels; fewer would leave most of a block empty
+
 
 class Parts(NamedTuple):
     """Channel counts: of the tensor's own parts, and of those before it in the tensor it views."""
@@ -51,6 +53,8 @@ def channel_parts(graph: Graph) -> dict[str, Parts]:
 
     cuts: dict[str, set[int]] = {}
     pending = [(at, cut) for at, first, count in windows.values() for cut in (first, first + count)]
+    for layer in graph.layers:
+        pending += [(windows[name][0], windows[name][1] + cut) for name, cut in _batch_cuts(layer)]
     while pending:
         tensor, cut = pending.pop()
         if cut not in cuts.setdefault(tensor, set()):
@@ -68,6 +72,20 @@ def channel_parts(graph: Graph) -> dict[str, Parts]:
         name: Parts(between(tensor, first, first + count), between(tensor, 0, first))
         for name, (tensor, first, count) in windows.items()
     }
+
+
+def _batch_cuts(layer: Layer) -> list[tuple[str, int]]:
+    """Each product of a batch starts a block, since odd sizes would not share a diagonal well."""
+    if not layer.weights:
+        return []
+    sides = (layer.operator.operands[0].indices[-1], layer.operator.output.indices[-1])
+    return [
+        (name, side.coefficient(loop) * batch)
+        for loop in {*sides[0].loops} & {*sides[1].loops}
+        if min(side.coefficient(loop) for side in sides) >= _LEAST_PART
+        for name, side in zip((layer.source, layer.output), sides, strict=True)
+        for batch in range(1, layer.operator.sizes[loop])
+    ]
 
 
 def _is_channelwise(layer: Layer) -> bool:

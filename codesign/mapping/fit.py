@@ -21,8 +21,8 @@ def check_memory(design: Design) -> None:
     board, needed_mib = design.platform.board, design.memory_bytes / 2**20
     if needed_mib > board.contiguous_mib:
         raise InfeasibleDesign(
-            f"{design.graph.name} needs {needed_mib:,.0f} MiB of contiguous memory, but {board.name} "
-            f"has {board.contiguous_mib}. Enlarge the board's pool, and say so with "
+            f"{design.graph.name} needs {needed_mib:,.0f} MiB of contiguous memory, but "
+            f"{board.name} has {board.contiguous_mib}. Enlarge the board's pool, and say so with "
             "contiguous_mib in a board file; or take fewer --layers.",
             "contiguous_mib",
             needed_mib / board.contiguous_mib,

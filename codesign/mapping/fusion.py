@@ -173,7 +173,7 @@ def _bounds(found: _Candidates, platform: Platform, traffic_weight: float, estim
 
 
 def _rates(nest: Nest, platform: Platform) -> tuple[float, ...]:
-    """Cycles: to compute a row, to load all weights, and a first tile. Bytes: constants; a row's."""
+    """Cycles to compute a row, to load the weights and to load a first tile; then bytes."""
     a = platform.accelerator
     outputs = nest.groups * nest.outputs
     row_bytes = outputs * nest.columns.size * nest.output_bytes

@@ -277,6 +277,8 @@ def _stored_groups(problem: Problem, role: Roles, block: int) -> int:
     sides = ((problem.output_parts, outputs), (problem.source_parts, channels))
     if outputs == channels == 1 and problem.output_parts == problem.source_parts:
         return stored_channels(problem.output_parts, block) // block
+    if all(parts == (each,) * groups for parts, each in sides):
+        return groups
     merged = lcm(block // gcd(block, outputs), block // gcd(block, channels))
     count = ceil_div(groups, merged)
     # Unless these fill the stored channels exactly, with no gaps, all become one dense product.

@@ -135,6 +135,18 @@ def random_graph(seed):
     return b.graph(*outputs, x)
 
 
+def random_chain(seed, blocks=3):
+    """A tall network with no views, any run of whose layers can be fused in bands."""
+    b = Builder(seed)
+    x = b.input((b.pick(17, 24, 31), b.pick(4, 7), b.pick(3, 8)))
+    outputs = []
+    for _ in range(blocks):
+        x = b.pick(_convolution, _grouped, _pooling, _residual, _residual)(b, x)
+        if b.random.random() < 0.2:
+            outputs.append(x)
+    return b.graph(*dict.fromkeys([*outputs, x]))
+
+
 def _geometry(b, source):
     taps = (b.pick(1, 1, 2, 3, 5), b.pick(1, 1, 2, 3, 3))
     dilation = (b.pick(1, 1, 1, 2), b.pick(1, 1, 1, 3))

@@ -67,8 +67,11 @@ class Case(NamedTuple):
         return [name for name in found if not np.array_equal(found[name], self.expected[name])]
 
 
-def case_of(design, seed=0):
+def case_of(design, seed=0, inputs_of=None):
+    """With random inputs, unless they are all to be of one value."""
     program, inputs = assemble(design), random_inputs(design.graph, seed)
+    if inputs_of is not None:
+        inputs = {name: np.full_like(array, inputs_of) for name, array in inputs.items()}
     expected = run_reference(design.graph, inputs)
     return Case(design, program, memory_image(design, program, inputs), expected)
 
@@ -79,10 +82,11 @@ def random_case(seed, platform=None):
     return case_of(random_design(seed, platform), seed)
 
 
-def random_design(seed, platform):
+@cache
+def random_design(seed, platform, network=random_graph):
     for attempt in range(100):
         try:
-            design = best_design(random_graph(1000 * seed + attempt), platform)
+            design = best_design(network(1000 * seed + attempt), platform)
         except InfeasibleDesign:
             continue
         return _disturbed(design, np.random.default_rng(seed))
@@ -92,14 +96,15 @@ def random_design(seed, platform):
 def _disturbed(design, random):
     """Tries random changes to the tiles and groups, and keeps those that are legal."""
     graph, platform = design.graph, design.platform
-    for _ in range(8 * len(graph.layers)):
+    for _ in range(5 * len(graph.layers)):
         choices = [plan[:2] for plan in design.plans]
         groups = [group for group in design.groups if group.end - group.start > 1]
         index = int(random.integers(len(choices)))
         if platform.accelerator.keep_depth and random.random() < 0.2:
-            end = int(random.integers(index, len(choices))) + 1
+            index = int(random.integers(max(1, len(choices) - 1)))
+            end = min(len(choices), index + int(random.integers(2, 6)))
             groups = [group for group in groups if group.end <= index or group.start >= end]
-            groups.append(Group(index, end, int(random.integers(1, 5)) if end > index + 1 else 1))
+            groups.append(Group(index, end, int(random.integers(1, 4)) if end > index + 1 else 1))
         else:
             placement = choices[index][0]
             choices[index] = placement, _random_tiling(placement.nest, platform.accelerator, random)

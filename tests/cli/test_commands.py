@@ -1,0 +1,90 @@
+"""The program as a shell sees it: output, JSON and exit status."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+import codesign
+from codesign.cli import COMMANDS, main
+from tests.support.projects import accelerator_file
+
+
+@pytest.fixture
+def shell(monkeypatch, capsys, tmp_path):
+    """`shell(*words)` gives the exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["codesign", *map(str, words)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code or 0, *capsys.readouterr()
+
+    return call
+
+
+def test_help_imports_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "codesign", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert not imported & {"numpy", "tvm", "optuna", "onnx", "pydantic", "jinja2"}
+    assert all(name in done.stdout for name in COMMANDS)
+
+
+def test_each_command_is_a_public_function():
+    assert all(name in codesign.__all__ and callable(getattr(codesign, name)) for name in COMMANDS)
+
+
+@pytest.mark.parametrize(
+    "words, nearest",
+    [
+        ("explore --workload resnt", "resnet"),
+        ("explore --workload resnet --board kv26", "kv260"),
+        ("inspect --workload mobilenet", "mobilenetv2"),
+        ("schedule --workload resnet --accelerator misspelt.yaml", "weight_depth"),
+        ("schedule --workload resnet --accelerator gemm.yaml --method exakt", "exact"),
+    ],
+)
+def test_a_misspelling_gets_one_sentence(shell, tmp_path, words, nearest):
+    text = accelerator_file(tmp_path).read_text()
+    (tmp_path / "misspelt.yaml").write_text(text.replace("weight_depth", "weigth_depth"))
+    status, stdout, stderr = shell(*words.split())
+    assert (status, stdout) == (2, "")
+    assert stderr.endswith(f"did you mean {nearest!r}?\n")
+    assert stderr.count("\n") == 1
+
+
+def test_an_error_is_json_too(shell):
+    status, stdout, _ = shell("compile", "nowhere", "--json")
+    assert status == json.loads(stdout)["exit_status"] == 2
+
+
+def test_inspect(shell):
+    result = json.loads(shell("inspect", "--workload", "resnet", "--json")[1])
+    assert result["macs"] == sum(layer["macs"] for layer in result["layers"]) == 1_814_073_344
+    assert {layer["placement"] for layer in result["layers"]} == {"fabric"}
+    assert "1,814,073,344 MACs" in shell("inspect", "--workload", "resnet")[1]
+
+
+def test_schedule_generate_and_compile(shell, tmp_path):
+    (tmp_path / "two.yaml").write_text(
+        "layers:\n"
+        "  - {name: a, compute: 'T[i,j] += A[i,k] * B[k,j]', sizes: {i: 40, j: 24, k: 9}, shift: 7}\n"
+        "  - {name: b, compute: 'C[i,l] += T[i,j] * D[j,l]', sizes: {i: 40, j: 24, l: 7}}\n"
+    )
+    on = ("--workload", "two.yaml", "--accelerator", accelerator_file(tmp_path))
+    fused, unfused = (
+        json.loads(shell("schedule", *on, *more, "--json")[1]) for more in ([], ["--no-fusion"])
+    )
+    assert fused["bound_dram_bytes"] <= fused["dram_bytes"] < unfused["dram_bytes"]
+    assert f"{fused['cycles']:,} cycles" in shell("schedule", *on)[1]
+
+    status, stdout, _ = shell("generate", *on, "--method", "exact", "--out", "my project")
+    assert status == 0
+    assert "codesign run 'my project' --input" in stdout
+    assert (
+        json.loads(shell("compile", "my project", "--json")[1])["predicted_cycles"]
+        == fused["cycles"]
+    )

@@ -1,0 +1,67 @@
+"""The emitted C++ under sanitisers, and against AMD's own headers."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from codesign.compiler.self_test import self_test
+from codesign.hardware import isa
+from codesign.simulate.csim import find_compiler
+from tests.conftest import missing
+from tests.support.programs import PLATFORMS, random_case, run_csim, write_kernel
+
+AMD_HEADERS = Path(os.environ.get("AMD_HEADERS", Path(__file__).parents[2] / ".tools/ap_types"))
+
+
+def build_testbench(folder, platform, *flags):
+    sources = write_kernel(platform, folder) / "hls"
+    command = [find_compiler(), *flags, "accelerator.cpp", "testbench.cpp", "-o", "testbench"]
+    built = subprocess.run(command, cwd=sources, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    return sources / "testbench"
+
+
+def run_testbench(testbench, phases, before, after):
+    for name, image in (("before.bin", before), ("after.bin", after)):
+        (testbench.parent / name).write_bytes(image)
+    command = [testbench, "before.bin", "after.bin", str(phases)]
+    return subprocess.run(command, cwd=testbench.parent, capture_output=True, text=True)
+
+
+def check_random_cases(testbench, platform, count):
+    for seed in range(count):
+        case = random_case(seed, platform)
+        after = run_csim(case)
+        assert not case.wrong_outputs(after)
+        done = run_testbench(testbench, case.phases, case.before, after)
+        assert (done.returncode, done.stderr) == (0, ""), f"seed {seed}: {done.stdout}"
+
+
+@pytest.mark.parametrize("name", ["gemm", "wide"])
+def test_clean_under_asan_and_ubsan(name, tmp_path):
+    sanitise = ("-fsanitize=address,undefined", "-fno-sanitize-recover=all")
+    warnings = ("-Wall", "-Wextra", "-Werror", "-Wno-unknown-pragmas", "-Wno-unused-label")
+    flags = ("-std=c++17", "-Iportable", *sanitise, *warnings)
+    check_random_cases(build_testbench(tmp_path, PLATFORMS[name], *flags), PLATFORMS[name], 8)
+
+
+@pytest.mark.parametrize("name", ["gemm", "wide"])
+def test_amd_headers_give_the_same_answers(name, tmp_path):
+    if not (AMD_HEADERS / "ap_int.h").is_file():
+        missing("needs AMD's ap_int.h; run `make tools`")
+    platform = PLATFORMS[name]
+    testbench = build_testbench(tmp_path, platform, "-std=c++14", "-w", f"-I{AMD_HEADERS}")
+    check_random_cases(testbench, platform, 2)
+
+    phases, before, after = self_test(platform)
+    assert run_testbench(testbench, phases, before, after).stdout.splitlines()[0].startswith("PASS")
+    assert run_testbench(testbench, phases, before, before).returncode == 1
+
+
+@pytest.mark.parametrize("name", PLATFORMS)
+def test_the_self_test_suits_co_simulation(name):
+    phases, before, after = self_test(PLATFORMS[name])
+    assert phases == 1
+    assert len(before) == len(after) <= isa.SELF_TEST_BYTES

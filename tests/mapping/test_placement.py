@@ -1,0 +1,17 @@
+import pytest
+
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import load_board
+from codesign.hardware.platform import Platform
+from codesign.mapping.design import best_design
+from codesign.workloads import load_workload
+
+
+@pytest.mark.parametrize("m, n, k", [(3, 16, 8), (5, 8, 16), (7, 16, 16), (1, 16, 8), (1, 1, 8)])
+def test_the_stem_fills_the_lanes(m, n, k):
+    stem = load_workload("resnet", layers="0:1")
+    accelerator = Accelerator(m, n, k, 1024, 1024, bus_bits=64, epilogue_lanes=8)
+    design = best_design(stem, Platform(accelerator, load_board("kv260"), 200))
+    # With only its three channels along k, it would use 3 lanes of 8 or 16.
+    assert stem.macs / (design.array_cycles * m * n * k) > 0.55
+    assert len(design.plans[0].placement.mapping.loops("k")) > 1
