@@ -1,7 +1,7 @@
 """Resources and the longest path of the Verilog, from Yosys's `synth_xilinx`.
 
-Each module is synthesised once, however often it is used, and nothing is optimised across a
-module's boundary. That takes a fraction of the time, and can only overstate what a design needs.
+Each module is synthesised once, however often it is used, and is kept for the next design that has
+it. So nothing is optimised across a module's boundary, which overstates a little what it needs.
 """
 
 import hashlib
@@ -10,7 +10,7 @@ import re
 import subprocess
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,20 +18,21 @@ from typing import Any
 from codesign.errors import BadInput, CheckFailed, MissingTool
 from codesign.files import cache_folder, read_json, write_file
 from codesign.simulate.verilate import write_sources
+from codesign.toolchain import rtlil
 from codesign.toolchain.programs import YOSYS
 
-TOP = "accelerator"
+_TOP = "\\accelerator"
 
-_SYNTHESIS = """
-synth_xilinx -top {top} -family {family} -noiopad -noclkbuf -run :check
-tee -q -o cells.json stat -json
-"""
+_ELABORATION = "hierarchy -check -top accelerator; write_rtlil design.il"
+_SYNTHESIS = (
+    "synth_xilinx -top accelerator -family {family} -noiopad -noclkbuf -run :check; "
+    "opt_clean -purge; select *; write_rtlil -selected mapped.il"
+)
 # Yosys has delays for xc7 alone, and none for a RAM256X1S, so that is timed as its two halves.
-_TIMING = """
-techmap -map timed.v t:RAM256X1S
-flatten
-tee -q -o timing.txt sta
-"""
+_TIMING = (
+    "read_verilog -lib -specify +/xilinx/cells_sim.v; techmap -map timed.v t:RAM256X1S; "
+    "flatten; tee -q -o timing.txt sta"
+)
 _TIMED_RAM = r"""
 module \RAM256X1S (output O, input [7:0] A, input D, WCLK, WE);
     parameter INIT = 0, IS_WCLK_INVERTED = 0;
@@ -59,33 +60,61 @@ _PRIMITIVES = (
 
 def synthesise(rtl_files: Mapping[str, str], family: str) -> dict[str, Any]:
     """`resources`, and `longest_path_ns`: cell delay with no routing, or None if not known."""
-    netlist = netlist_summary(rtl_files, family)
-    return {
-        "resources": module_resources(netlist["cells"], TOP),
-        "longest_path_ns": netlist["longest_path_ns"],
-    }
-
-
-def netlist_summary(rtl_files: Mapping[str, str], family: str) -> dict[str, Any]:
-    """The `cells` of each module by type, and the longest path. Kept by digest."""
-    yosys = YOSYS.find()
-    if yosys is None:
+    if YOSYS.find() is None:
         raise MissingTool(f"Yosys is not on the PATH. {YOSYS.remedy()}")
-    script = _SYNTHESIS.format(top=TOP, family=family) + (_TIMING if family == "xc7" else "")
-    identity = repr((YOSYS.version(), script, _TIMED_RAM, sorted(rtl_files.items())))
+    method = repr((YOSYS.version(), family, _SYNTHESIS))
+    identity = repr((method, _TIMING, _TIMED_RAM, _PRIMITIVES, sorted(rtl_files.items())))
     entry = cache_folder("yosys") / f"{hashlib.sha256(identity.encode()).hexdigest()[:24]}.json"
     with suppress(BadInput):
         return read_json(entry)
+
     with tempfile.TemporaryDirectory() as scratch:
-        summary = _run(yosys, script, rtl_files, Path(scratch))
-    write_file(entry, json.dumps(summary))
-    return summary
+        folder = Path(scratch)
+        _run(_ELABORATION, ["-f", "verilog -defer", *write_sources(rtl_files, folder)], folder)
+        netlists = _netlists(_read(folder / "design.il"), family, method, folder)
+        result = {
+            "resources": _resources(_primitives(netlists, _TOP)),
+            "longest_path_ns": _longest_path_ns(netlists, folder) if family == "xc7" else None,
+        }
+    write_file(entry, json.dumps(result))
+    return result
 
 
-def module_resources(cells: Mapping[str, Mapping[str, int]], module: str) -> dict[str, float]:
-    """What a module takes, with all those inside it."""
+def _netlists(design: str, family: str, method: str, folder: Path) -> dict[str, str]:
+    """Each module in primitives. Those in the cache are black boxes while the rest are made."""
+    modules = rtlil.modules(design)
+    store = cache_folder("yosys")
+    paths = {name: store / f"{key}.il" for name, key in rtlil.digests(modules, method).items()}
+    stored = {name: _read(path) for name, path in paths.items() if path.exists()}
+
+    def is_whole(name: str) -> bool:
+        inside = rtlil.cells(stored.get(name, "")).keys() & modules.keys()
+        return name in stored and all(map(is_whole, inside))
+
+    netlists = {name: text for name, text in stored.items() if is_whole(name)}
+    if _TOP not in netlists:
+        for name in netlists:
+            design = design.replace(modules[name], rtlil.black_box(name, modules[name]))
+        (folder / "missing.il").write_text(design, encoding="utf-8")
+        _run(_SYNTHESIS.format(family=family), ["missing.il"], folder)
+        mapped = rtlil.modules(_read(folder / "mapped.il"))
+        for name in (mapped.keys() & modules.keys()) - netlists.keys():
+            netlists[name] = mapped[name]
+            write_file(paths[name], mapped[name])
+    return netlists
+
+
+def _primitives(netlists: Mapping[str, str], module: str) -> Counter[str]:
+    found: Counter[str] = Counter()
+    for cell, count in rtlil.cells(netlists[module]).items():
+        inside = _primitives(netlists, cell) if cell in netlists else {cell.lstrip("\\"): 1}
+        found.update({primitive: count * each for primitive, each in inside.items()})
+    return found
+
+
+def _resources(primitives: Mapping[str, int]) -> dict[str, float]:
     total: dict[str, float] = {"dsp": 0, "bram36": 0.0, "uram": 0, "lut": 0, "ff": 0}
-    for cell, count in _primitives(cells, module).items():
+    for cell, count in primitives.items():
         known = [(name, each) for kind, name, each in _PRIMITIVES if re.fullmatch(kind, cell)]
         if not known:
             raise CheckFailed(f"Yosys left a cell whose size codesign does not know: {cell}.")
@@ -93,43 +122,25 @@ def module_resources(cells: Mapping[str, Mapping[str, int]], module: str) -> dic
     return total
 
 
-def _primitives(cells: Mapping[str, Mapping[str, int]], module: str) -> Counter[str]:
-    found: Counter[str] = Counter()
-    for cell, count in cells[module].items():
-        inside = _primitives(cells, cell) if cell in cells else {cell: 1}
-        found.update({primitive: count * each for primitive, each in inside.items()})
-    return found
-
-
-def _run(yosys: str, script: str, rtl_files: Mapping[str, str], folder: Path) -> dict[str, Any]:
-    names = write_sources(rtl_files, folder)
-    (folder / "script.ys").write_text(script)
+def _longest_path_ns(netlists: Mapping[str, str], folder: Path) -> float | None:
+    (folder / "whole.il").write_text("".join(netlists.values()), encoding="utf-8")
     (folder / "timed.v").write_text(_TIMED_RAM)
+    _run(_TIMING, ["whole.il"], folder)
+    report = (folder / "timing.txt").read_text(errors="replace")
+    latest_ps = re.search(r"Latest arrival time in 'accelerator' is (\d+)", report)
+    # A cell with no delays cuts the paths through it short, so then there is no honest figure.
+    return int(latest_ps[1]) / 1000 if latest_ps and "no timing arcs" not in report else None
+
+
+def _read(path: Path) -> str:
+    return rtlil.without_sources(path.read_text(encoding="utf-8", errors="replace"))
+
+
+def _run(script: str, files: Sequence[str], folder: Path) -> None:
     # The files are arguments, so that no name is read as a part of the script.
-    command = [yosys, "-q", "-f", "verilog -defer", "-s", "script.ys", *names]
+    command = [str(YOSYS.find()), "-q", "-p", script, *files]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
     if done.returncode:
         errors = [line for line in (done.stderr + done.stdout).splitlines() if "ERROR" in line]
         reason = errors[0] if errors else f"it stopped with status {done.returncode}."
         raise CheckFailed(f"Yosys cannot synthesise the Verilog: {reason}")
-    timing = folder / "timing.txt"
-    return {
-        "cells": _cells((folder / "cells.json").read_text()),
-        **_longest_path(timing.read_text() if timing.exists() else ""),
-    }
-
-
-def _cells(report: str) -> dict[str, dict[str, int]]:
-    modules = json.JSONDecoder().raw_decode(report, report.index("{"))[0]["modules"]
-    return {
-        name.lstrip("\\"): {cell.lstrip("\\"): n for cell, n in found["num_cells_by_type"].items()}
-        for name, found in modules.items()
-    }
-
-
-def _longest_path(report: str) -> dict[str, Any]:
-    """A cell with no delays would cut the paths through it short, so then there is no figure."""
-    path = re.search(r"Latest arrival time in \S+ is (\d+):\n((?: .*\n)*)", report)
-    if path is None or "no timing arcs" in report:
-        return {"longest_path_ns": None, "longest_path": None}
-    return {"longest_path_ns": int(path[1]) / 1000, "longest_path": path[2]}
