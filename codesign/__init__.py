@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from codesign.api.explore import explore
     from codesign.api.generate import generate
     from codesign.api.inspect import inspect
+    from codesign.api.loops import loops
     from codesign.api.match import match
     from codesign.api.register_intrinsic import register_intrinsic
     from codesign.api.register_operator import register_operator
@@ -36,6 +37,7 @@ __all__ = [
     "explore",
     "generate",
     "inspect",
+    "loops",
     "match",
     "register_intrinsic",
     "register_operator",

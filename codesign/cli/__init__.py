@@ -20,6 +20,7 @@ COMMANDS = (
     "evaluate",
     "build",
     "report",
+    "loops",
     "doctor",
 )
 

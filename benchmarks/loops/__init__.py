@@ -1,0 +1,1 @@
+"""`codesign loops` on PolyBench. See __main__.py for the commands."""
