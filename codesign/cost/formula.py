@@ -8,7 +8,7 @@ import numpy as np
 from codesign.cost import work
 from codesign.cost.layer import phase_cycles
 from codesign.hardware import buffers, isa
-from codesign.hardware.accelerator import SCALE_BYTES, Accelerator
+from codesign.hardware.accelerator import OUTSTANDING_BURSTS, SCALE_BYTES, Accelerator
 from codesign.hardware.buffers import Count, ceil_div
 from codesign.hardware.nest import INPUTS_STAY, WEIGHTS_STAY, Axis, Nest, Tile
 from codesign.hardware.platform import Platform
@@ -62,79 +62,96 @@ class _Pixels(NamedTuple):
 
 
 def figures(nest: Nest, platform: Platform, grid: Grid) -> Figures:
+    a = platform.accelerator
+    needs, *cycles = _figures(nest, platform.datapath, grid)
+    fits = (needs.input_slots <= a.input_depth) & (needs.weight_words <= a.weight_depth)
+    if nest.residual:
+        fits &= needs.residual_words <= a.residual_depth
+    return Figures(fits, *cycles)
+
+
+class _Needs(NamedTuple):
+    input_slots: Count  # infinite where no buffer would make the tile legal
+    weight_words: Count
+    residual_words: Count
+
+
+# Accelerators that differ only in their memories share an entry, of some 30 KB.
+@lru_cache(maxsize=2048)
+def _figures(
+    nest: Nest, platform: Platform, grid: Grid
+) -> tuple[_Needs, Count, Count, Count, Count]:
     a, kept = platform.accelerator, nest.kept
     block, bus_bytes = a.block_channels, a.bus_bytes
     pixels = _pixels(nest.rows, nest.columns, nest.source_block, a.m, a.k, grid.rows, grid.columns)
     groups, outputs, channels = np.array(grid.depths, float).T[:, :, None]
     tile = Tile(groups, outputs, pixels.rows, pixels.columns, channels)  # type: ignore[arg-type]
     output_tiles, split = np.ceil(nest.outputs / outputs), channels < nest.channels
-    depth_tiles = np.ceil(nest.groups / groups) * output_tiles * np.ceil(nest.channels / channels)
-    instructions = depth_tiles * pixels.tiles
+    stored_tiles = np.ceil(nest.groups / groups) * output_tiles * pixels.tiles
+    instructions = np.ceil(nest.channels / channels) * stored_tiles
     tile_weight_words = buffers.weight_words(nest, a, tile)
 
     channel_blocks = nest.groups * nest.outputs // block
-    output_words = channel_blocks * nest.rows.size * nest.columns.size * block // bus_bytes
-    output_words *= nest.output_bytes
-    scale_loads = channel_blocks * pixels.tiles
-    scale_words = scale_loads * (block * SCALE_BYTES // bus_bytes)
+    output_pixels = channel_blocks * nest.rows.size * nest.columns.size
+    output_words = output_pixels * block * nest.output_bytes // bus_bytes
+    scale_words = channel_blocks * block * SCALE_BYTES // bus_bytes * pixels.tiles
     computing = np.maximum(
         channel_blocks * work.block_cycles(nest, platform, nest.channels) * pixels.blocks
         + work.ARRAY_RESTART_CYCLES * instructions,
-        output_words * bus_bytes // a.epilogue_lanes
-        + scale_words
-        + work.SCALES_RESTART_CYCLES * scale_loads,
+        (output_words * bus_bytes // a.epilogue_lanes + scale_words)
+        + work.EPILOGUE_RESTART_CYCLES * stored_tiles,
     )
+    instruction_words = instructions * (isa.INSTRUCTION_BYTES // bus_bytes)
+    computing = np.maximum(computing, instruction_words)
 
     # An operand is read again for each tile of the other, unless it is the one that stays.
     input_reads = np.where(split | (~_INPUTS_STAY & (pixels.tiles > 1)), output_tiles, 1)
     weight_reads = np.where(split | (_INPUTS_STAY & (output_tiles > 1)), pixels.tiles, 1)
     weight_words = weight_reads * buffers.weight_words(nest, a, nest.extents)
-    planes, pixel_words = (
-        nest.groups * nest.channels // nest.source_block,
-        nest.source_block // bus_bytes,
-    )
-    parts = a.k // bus_bytes
-    extra_words = instructions * (isa.INSTRUCTION_BYTES // bus_bytes) + scale_words
-    loading = np.maximum(
-        input_reads * (planes * parts * pixels.filled_words)
-        + (extra_words + nest.residual * output_words),
-        weight_words * a.stripes[0],
-    )
+    planes = nest.groups * nest.channels // nest.source_block
+    pixel_words, parts = nest.source_block // bus_bytes, a.k // bus_bytes
+    filling = input_reads * (planes * parts * pixels.filled_words) + nest.residual * output_words
+    loading = np.maximum(filling, weight_words * a.stripes[0])
 
-    word_cycles = bus_bytes / platform.board.dram_bytes_per_cycle(platform.clock_mhz)
+    word_cycles = bus_bytes / platform.dram_bytes_per_cycle
     read_words = input_reads * ((not kept.source) * planes * pixel_words * pixels.read_pixels)
     written_words = output_words * ((not kept.output) + (nest.residual and not kept.residual))
-    steady = (weight_words * sum(a.stripes) + extra_words) * word_cycles
+    steady = (weight_words * sum(a.stripes) + (instruction_words + scale_words)) * word_cycles
     least_dram = steady + (read_words + written_words) * word_cycles
-    written_run = 1 if nest.output_step[1] > 1 else pixels.written_run_pixels
+    read_run = pixels.read_run_pixels * pixel_words
+    written_run = (1 if nest.output_step[1] > 1 else pixels.written_run_pixels) * block // bus_bytes
     dram = (
         steady
-        + read_words * _word_cycles(platform, pixels.read_run_pixels * pixel_words)
-        + written_words * _word_cycles(platform, written_run * block // bus_bytes)
+        + read_words * _word_cycles(platform, read_run)
+        + written_words * _word_cycles(platform, written_run)
     )
 
     # Nothing overlaps the first load, or, when loads are the limit, the last tile's products.
     tile_planes = groups * channels / nest.source_block
-    first_read = tile_planes * (
-        (not kept.source) * pixel_words * word_cycles * pixels.first_read_pixels
-    )
+    first_read = (not kept.source) * pixel_words * word_cycles * pixels.first_read_pixels
     first_load = np.maximum(
         np.maximum(
-            tile_planes * parts * pixels.first_filled_words, tile_weight_words * a.stripes[0]
+            tile_planes * (parts * pixels.first_filled_words), tile_weight_words * a.stripes[0]
         ),
-        first_read + tile_weight_words * (sum(a.stripes) * word_cycles),
+        tile_planes * first_read + tile_weight_words * (sum(a.stripes) * word_cycles),
     )
     steadily = computing + first_load
     one_tile = computing / instructions
     # Where the DRAM is the limit, the ends of the layer leave it idle for about a tile.
     starved = dram + np.maximum(one_tile - 0.5 * dram / instructions, 0)
-    phase = phase_cycles(platform)
-    return Figures(
-        fits=_fits(nest, a, tile, pixels, tile_weight_words),
-        least_cycles=phase + np.maximum(np.maximum(steadily, loading), least_dram),
-        least_dram_cycles=least_dram,
-        cycles=phase + np.maximum(np.maximum(steadily, loading + one_tile), starved),
-        dram_cycles=dram,
+    # Each run waits for a share of the DRAM's latency, so whole rows are preferred.
+    latency = platform.dram_latency_cycles / OUTSTANDING_BURSTS
+    waiting = np.maximum(
+        filling + scale_words + read_words * (latency / read_run),
+        (output_words + written_words * (latency / written_run)),
+    )
+    phase = phase_cycles(platform, kept.output)
+    return (
+        _needs(nest, a, tile, pixels, tile_weight_words),
+        phase + np.maximum(np.maximum(steadily, loading), least_dram),
+        least_dram,
+        phase + np.maximum(np.maximum(steadily, np.maximum(loading, waiting) + one_tile), starved),
+        dram,
     )
 
 
@@ -142,20 +159,18 @@ def _word_cycles(platform: Platform, run_words: Count) -> Count:
     return work.dram_cycles(platform, run_words) / run_words
 
 
-def _fits(nest: Nest, a: Accelerator, tile: Tile, pixels: _Pixels, weight_words: Count) -> Count:
+def _needs(nest: Nest, a: Accelerator, tile: Tile, pixels: _Pixels, weight_words: Count) -> _Needs:
     outputs = tile.groups * tile.outputs
-    fits = (
-        pixels.legal
-        & (buffers.input_slots(nest, a, tile, pixels.plane) <= a.input_depth)
-        & ((weight_words <= a.weight_depth) & (outputs <= a.max_tile_outputs))
-    )
-    if nest.residual:
-        fits &= outputs * (tile.rows * tile.columns) <= a.residual_depth * a.bus_bytes
+    legal = pixels.legal & (outputs <= a.max_tile_outputs)
     if nest.output_step[1] > 1:
-        fits &= (tile.rows == 1) | (outputs == a.block_channels)
+        legal &= (tile.rows == 1) | (outputs == a.block_channels)
     if np.any(split := tile.channels < nest.channels):
-        fits &= ~split | (pixels.plane.pixel_blocks == 1)  # type: ignore[operator]
-    return fits
+        legal &= ~split | (pixels.plane.pixel_blocks == 1)  # type: ignore[operator]
+    return _Needs(
+        np.where(legal, buffers.input_slots(nest, a, tile, pixels.plane), np.inf),
+        weight_words,
+        buffers.residual_words(nest, a, tile) if nest.residual else 0,
+    )
 
 
 @lru_cache(maxsize=4096)

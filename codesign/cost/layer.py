@@ -1,17 +1,22 @@
 """The cycles and DRAM traffic of one layer under one tiling."""
 
 from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
 from codesign.cost import timeline, work
 from codesign.hardware import isa
+from codesign.hardware.accelerator import BURST_WORDS
+from codesign.hardware.buffers import Count
 from codesign.hardware.nest import Nest, Tiling
 from codesign.hardware.platform import Platform
 
-# From a phase's start to its first sum's leaving store, beside the DRAM's latency: the Verilog's
-# pipelines, end to end.
-PIPELINE_CYCLES = 60
+# The Verilog's pipelines, beside the DRAM's latency: 28 cycles from a phase's start to the array's
+# first step, and 40 from its last step to the phase's end.
+PIPELINE_CYCLES = 28 + 40
+ASK_CYCLES = 12  # from the array's taking an instruction to the first read for the one after next
 
 
 class Traffic(NamedTuple):
@@ -36,53 +41,62 @@ class LayerCost(NamedTuple):
 
 
 def layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
+    return _layer_cost(nest, platform.datapath, tiling)
+
+
+@lru_cache(maxsize=1 << 15)
+def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
     a = platform.accelerator
-    steps = list(work.steps(nest, platform, tiling))
-    latency_cycles = platform.board.dram_latency_cycles(platform.clock_mhz)
-    starts = timeline.start_times(steps, a.weight_ports, latency_cycles)
+    steps = work.steps(nest, platform, tiling)
+    starts = timeline.start_times(steps, a.weight_ports, platform.dram_latency_cycles + ASK_CYCLES)
 
     cycles, dram = starts[0], 0.0
-    array = epilogue = input_port = weight_port = 0.0
-    inputs = weights = scales = residuals = outputs = instructions = 0
-    for index, step in enumerate(steps):
-        repeats = step.repeats
-        cycles += repeats * (starts[index + 1] - starts[index])
+    computing = epilogue = input_port = weight_port = 0.0
+    array = inputs = weights = scale_words = residuals = outputs = instructions = 0
+    for (repeats, load, loads_weights, product), (start, end) in zip(
+        steps, pairwise(starts), strict=True
+    ):
+        cycles += repeats * (end - start)
         instructions += repeats
-        array += repeats * step.array_cycles
-        epilogue += repeats * step.finish.cycles
-        input_port += repeats * step.extras.cycles
-        dram += repeats * (step.extras.dram_cycles + step.finish.dram_cycles)
-        scales += repeats * step.scale_bytes
-        residuals += repeats * step.residual_bytes
-        outputs += repeats * step.finish.bytes
-        if step.inputs:
-            input_port += repeats * step.inputs.cycles
-            dram += repeats * step.inputs.dram_cycles
-            inputs += repeats * step.inputs.bytes
-        if step.weights:
-            weight_port += repeats * step.weights.cycles
-            dram += repeats * step.weights.dram_cycles
-            weights += repeats * step.weights.bytes
+        array += repeats * product.array_cycles
+        epilogue += repeats * product.epilogue_cycles
+        computing += repeats * product.compute.cycles
+        dram += repeats * product.compute.dram_cycles
+        scale_words += repeats * product.scale_words
+        outputs += repeats * product.compute.bytes
+        if load:
+            input_port += repeats * load.cycles
+            dram += repeats * load.dram_cycles
+            inputs += repeats * load.bytes
+        if product.residual:
+            input_port += repeats * product.residual.cycles
+            dram += repeats * product.residual.dram_cycles
+            residuals += repeats * product.residual.bytes
+        if loads_weights:
+            weight_port += repeats * product.weights.cycles
+            dram += repeats * product.weights.dram_cycles
+            weights += repeats * product.weights.bytes
     busy = {
-        "array": array,
-        "epilogue": epilogue,
+        "array" if array >= epilogue else "epilogue": computing,
         "inputs": input_port,
         "weights": weight_port,
         "dram": dram,
     }
     limit = max(busy, key=busy.__getitem__)
-    program = (instructions + 1) * isa.INSTRUCTION_BYTES
-    tensor_bytes = (inputs, residuals, outputs)
-    inputs, residuals, outputs = (
-        0 if kept else n for n, kept in zip(tensor_bytes, nest.kept, strict=True)
-    )
+
+    # The last block's sums are still to be finished when the array stops.
     block_beats = a.m * a.block_channels * nest.output_bytes // a.epilogue_lanes
     drain = min(block_beats, work.block_cycles(nest, platform, tiling.tile.channels))
+    tensor_bytes = (inputs, residuals, outputs)
+    inputs, residuals, outputs = (
+        n * (not kept) for n, kept in zip(tensor_bytes, nest.kept, strict=True)
+    )
+    program = (instructions + 1) * isa.INSTRUCTION_BYTES
     return LayerCost(
-        cycles=ceil(max(cycles, busy[limit]) + phase_cycles(platform) + drain),
-        array_cycles=int(array) - instructions * work.ARRAY_RESTART_CYCLES,
+        cycles=ceil(max(cycles, busy[limit]) + phase_cycles(platform, nest.kept.output) + drain),
+        array_cycles=array,
         dram_cycles=dram,
-        traffic=Traffic(inputs, weights, scales, residuals, outputs, program),
+        traffic=Traffic(inputs, weights, scale_words * a.bus_bytes, residuals, outputs, program),
         keep_bytes=sum(tensor_bytes) - inputs - residuals - outputs,
         instructions=instructions,
         limit=limit,
@@ -104,8 +118,8 @@ def total_cost(costs: Sequence[LayerCost]) -> LayerCost:
     )
 
 
-def phase_cycles(platform: Platform) -> int:
+def phase_cycles(platform: Platform, output_kept: Count = True) -> Count:
     """What nothing overlaps: header, first instruction and first load, then the last write."""
-    round_trips = 4 * platform.board.dram_latency_cycles(platform.clock_mhz)
+    round_trips = (4 - output_kept) * platform.dram_latency_cycles
     fetch = 2 * isa.INSTRUCTION_BYTES // platform.accelerator.bus_bytes
-    return round_trips + fetch + PIPELINE_CYCLES
+    return round_trips + fetch + PIPELINE_CYCLES + (1 - output_kept) * BURST_WORDS

@@ -1,32 +1,46 @@
 """What each instruction of a tiling asks of each process."""
 
-from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from codesign.hardware import buffers, isa
-from codesign.hardware.accelerator import BURST_WORDS, SCALE_BYTES
-from codesign.hardware.buffers import Count
+from codesign.hardware.accelerator import BURST_WORDS, OUTSTANDING_BURSTS, SCALE_BYTES
+from codesign.hardware.buffers import Count, ceil_div
 from codesign.hardware.nest import Axis, Nest, Tile, Tiling
 from codesign.hardware.platform import Platform
 
-# Dead cycles of the Verilog: between two instructions in the array, around the scales of a block
-# of channels, and between two input tiles in fill.
-ARRAY_RESTART_CYCLES = 3
-SCALES_RESTART_CYCLES = 2
-FILL_RESTART_CYCLES = 3
+# Dead cycles of the Verilog: in the array between two instructions, in the epilogue between two
+# tiles, and in fill between two tiles.
+ARRAY_RESTART_CYCLES = 1
+EPILOGUE_RESTART_CYCLES = 13
+FILL_RESTART_CYCLES = 2
+# A burst is outstanding for this long, beside the DRAM's latency and its own words.
+HANDSHAKE_CYCLES = 3
 
 # A long loop is cut to its first tiles, the last of which stands for the middle, and its last.
-_HEAD_TILES, _TAIL_TILES = 4, 3
+_HEAD_TILES, _TAIL_TILES = 3, 2
+
+Sample = tuple[int, int, int]  # a tile's start and size along one loop, and how many it stands for
 
 
 class Job(NamedTuple):
-    cycles: float  # with the DRAM to itself and never waiting for it
+    cycles: float  # with the DRAM to itself
     dram_cycles: float  # of the DRAM's whole bandwidth
     bytes: int
+
+
+class Product(NamedTuple):
+    """The part of an instruction's work that depends only on its tile's size."""
+
+    weights: Job
+    residual: Job | None  # which shares the inputs' port
+    scale_words: int  # and so do these
+    array_cycles: int
+    epilogue_cycles: float  # with the store
+    compute: Job  # array and epilogue together. Its DRAM's share has scales and instruction too
 
 
 class Step(NamedTuple):
@@ -34,12 +48,8 @@ class Step(NamedTuple):
 
     repeats: int
     inputs: Job | None
-    weights: Job | None
-    extras: Job  # the instruction itself, scales and residuals, which share the inputs' port
-    array_cycles: int
-    finish: Job  # the epilogue and store
-    scale_bytes: int
-    residual_bytes: int
+    loads_weights: bool
+    product: Product
 
 
 def dram_cycles(platform: Platform, run_words: Count, runs: Count = 1) -> Count:
@@ -48,15 +58,28 @@ def dram_cycles(platform: Platform, run_words: Count, runs: Count = 1) -> Count:
     tail = run_words % BURST_WORDS * bus_bytes
     tail = tail + ((tail > 0) & (tail < least)) * (least - tail)
     charged = run_words // BURST_WORDS * max(BURST_WORDS * bus_bytes, least) + tail
-    return runs * charged / platform.board.dram_bytes_per_cycle(platform.clock_mhz)
+    return runs * charged / platform.dram_bytes_per_cycle
+
+
+def round_trip_cycles(platform: Platform, run_words: Count, runs: Count = 1) -> Count:
+    """How long a port takes over those runs, with only so many bursts under way at once."""
+    waits = ceil_div(run_words, BURST_WORDS) * (platform.dram_latency_cycles + HANDSHAKE_CYCLES)
+    return runs * (waits + run_words) / OUTSTANDING_BURSTS
+
+
+def block_cycles(nest: Nest, platform: Platform, channels: Count) -> Count:
+    """Cycles that the array spends on one block of sums."""
+    a = platform.accelerator
+    per_word = max(nest.taps, a.passes) if nest.pool else nest.taps * a.passes
+    return channels // a.k * per_word
 
 
 def loaded_span(axis: Axis, start: int, size: int, step: int = 1) -> tuple[int, int, int]:
     """For `size` outputs from `start`: padding before the data, elements read, and the first."""
     first = start * axis.stride - axis.padding
     length = ((size - 1) * axis.stride + axis.reach - 1) // step + 1
-    before = min(length, max(0, buffers.ceil_div(-first, step)))
-    end = max(before, min(length, buffers.ceil_div(axis.source_size - first, step)))
+    before = min(length, max(0, ceil_div(-first, step)))
+    end = max(before, min(length, ceil_div(axis.source_size - first, step)))
     return before, end - before, first + before * step
 
 
@@ -76,79 +99,90 @@ def least_rows_read(axis: Axis) -> float:
     return min(axis.source_size / axis.size, step, *(loaded_span(axis, *end)[1] for end in ends))
 
 
-def merged_runs(run: int, rows: int, planes: int, whole_rows: bool, whole_planes: bool) -> Count:
-    """Run length, rows and planes of a transfer, once runs that touch are joined."""
-    if whole_rows and whole_planes:
-        return run * rows * planes, 1, 1
-    return (run * rows, 1, planes) if whole_rows else (run, rows, planes)
-
-
-def sampled_tiles(extent: int, size: int) -> list[tuple[int, int, int]]:
-    """The start, size and repeats of the tiles that stand for a loop."""
-    count = buffers.ceil_div(extent, size)
+@lru_cache(maxsize=1 << 14)
+def sampled_tiles(extent: int, size: int) -> tuple[Sample, ...]:
+    """The tiles that stand for a loop."""
+    count = ceil_div(extent, size)
     skipped = max(0, count - _HEAD_TILES - _TAIL_TILES)
     some = [*range(min(count, _HEAD_TILES)), *range(_HEAD_TILES + skipped, count)]
-    return [
+    return tuple(
         (i * size, min(size, extent - i * size), 1 + skipped * (i == _HEAD_TILES - 1)) for i in some
-    ]
+    )
 
 
-def steps(nest: Nest, platform: Platform, tiling: Tiling) -> Iterator[Step]:
+def steps(nest: Nest, platform: Platform, tiling: Tiling) -> list[Step]:
     position = [Tile._fields.index(loop) for loop in tiling.order]
     loops = [sampled_tiles(nest.extents[i], tiling.tile[i]) for i in position]
-    place = [position.index(i) for i in range(len(position))]
+    of_groups, of_outputs, of_rows, of_columns, of_channels = map(position.index, range(5))
+    input_level, weight_level = tiling.input_level, tiling.weight_level
+    rows_read, columns_read = (
+        {tile: loaded_span(axis, tile[0], tile[1], step)[:2] for tile in loops[which]}
+        for axis, which, step in (
+            (nest.rows, of_rows, nest.row_step),
+            (nest.columns, of_columns, 1),
+        )
+    )
     input_jobs: dict[tuple[object, ...], Job] = {}
-    products: dict[tuple[Tile, bool], tuple[Job, Job, int, Job, int, int]] = {}
-    previous: tuple[tuple[int, int, int], ...] | None = None
+    products: dict[tuple[int, ...], Product] = {}
+    found: list[Step] = []
+    previous: tuple[Sample, ...] = ()
     for here in product(*loops):
-        group, output, row, column, channel = (here[i] for i in place)
-        tile = Tile(group[1], output[1], row[1], column[1], channel[1])
+        group, output, channel = here[of_groups], here[of_outputs], here[of_channels]
+        row, column = here[of_rows], here[of_columns]
+        size = group[1], output[1], row[1], column[1], channel[1]
         last = channel[0] + channel[1] == nest.channels
-        if (tile, last) not in products:
-            products[tile, last] = _product(nest, platform, tile, last)
-        weights, *rest = products[tile, last]
-
+        if (work := products.get((*size, last))) is None:
+            work = products[*size, last] = _product(nest, platform, Tile(*size), last)
         inputs = None
-        if previous is None or here[: tiling.input_level] != previous[: tiling.input_level]:
-            key = (group[1], row, column, channel[1])
-            if key not in input_jobs:
-                input_jobs[key] = _input_job(nest, platform, tile, row[0], column[0])
-            inputs = input_jobs[key]
-        stay = previous and here[: tiling.weight_level] == previous[: tiling.weight_level]
+        if not found or here[:input_level] != previous[:input_level]:
+            key = (size, rows_read[row], columns_read[column])
+            if (inputs := input_jobs.get(key)) is None:
+                inputs = input_jobs[key] = _input_job(nest, platform, Tile(*size), *key[1:], work)
+        loads_weights = not found or here[:weight_level] != previous[:weight_level]
         repeats = group[2] * output[2] * row[2] * column[2] * channel[2]
-        yield Step(repeats, inputs, None if stay else weights, *rest)  # type: ignore[arg-type]
+        found.append(Step(repeats, inputs, loads_weights, work))
         previous = here
+    return found
 
 
-def _input_job(nest: Nest, platform: Platform, tile: Tile, row: int, column: int) -> Job:
-    a = platform.accelerator
-    plane = buffers.input_plane(nest, a, tile.rows, tile.columns)
+def _input_job(
+    nest: Nest,
+    platform: Platform,
+    tile: Tile,
+    rows_read: tuple[int, ...],
+    columns_read: tuple[int, ...],
+    work: Product,
+) -> Job:
+    a, rows, columns = platform.accelerator, rows_read[1], columns_read[1]
     planes = tile.groups * tile.channels // nest.source_block
-    _, rows, _ = loaded_span(nest.rows, row, tile.rows, nest.row_step)
-    _, columns, _ = loaded_span(nest.columns, column, tile.columns)
-    run, runs, run_planes = merged_runs(
-        columns * nest.source_block // a.bus_bytes,
+    pixel_words = nest.source_block // a.bus_bytes
+    run, runs = _merged_runs(
+        columns * pixel_words,
         rows,
         planes,
         whole_rows=columns == nest.columns.source_size and nest.row_step == 1,
         whole_planes=rows == nest.rows.source_size,
     )
-    fill_cycles = planes * plane.rows * plane.row_words * (a.k // a.bus_bytes)
+    all_rows = (tile.rows - 1) * nest.rows.stride // nest.row_step + nest.rows.reach
+    all_columns = (tile.columns - 1) * nest.columns.stride + nest.columns.reach
+    fill_cycles = planes * all_rows * all_columns * pixel_words + FILL_RESTART_CYCLES
+    # Scales pass through the port while fill writes the padding at either end of the tile.
+    padding = ((all_rows - rows) * all_columns + all_columns - columns) * pixel_words
+    fill_cycles += max(0, work.scale_words - padding - FILL_RESTART_CYCLES)
+    if nest.kept.source:
+        return Job(fill_cycles, 0, run * runs * a.bus_bytes)
     return Job(
-        fill_cycles + FILL_RESTART_CYCLES,
-        0 if nest.kept.source else dram_cycles(platform, run, runs * run_planes),
-        run * runs * run_planes * a.bus_bytes,
+        max(fill_cycles, round_trip_cycles(platform, run, runs)),
+        dram_cycles(platform, run, runs),
+        run * runs * a.bus_bytes,
     )
 
 
-def _product(
-    nest: Nest, platform: Platform, tile: Tile, last: bool
-) -> tuple[Job, Job, int, Job, int, int]:
-    """The fields of a Step from `weights` on."""
+def _product(nest: Nest, platform: Platform, tile: Tile, last: bool) -> Product:
     a = platform.accelerator
     words = buffers.weight_words(nest, a, tile)
     weights = Job(
-        words * a.stripes[0],
+        words * a.stripes[0] + 1,
         sum(dram_cycles(platform, words * stripe) for stripe in a.stripes),
         words * a.n * a.k,
     )
@@ -156,9 +190,14 @@ def _product(
     blocks = tile.groups * tile.outputs // a.block_channels
     pixel_blocks = buffers.input_plane(nest, a, tile.rows, tile.columns).pixel_blocks
     array_cycles = blocks * pixel_blocks * block_cycles(nest, platform, tile.channels)
+    instruction_words = isa.INSTRUCTION_BYTES // a.bus_bytes
+    cycles = max(array_cycles + ARRAY_RESTART_CYCLES, instruction_words + 1)
+    dram = isa.INSTRUCTION_BYTES / platform.dram_bytes_per_cycle
+    if not last:
+        return Product(weights, None, 0, array_cycles, 0, Job(cycles, dram, 0))
 
-    pixel_words = last * a.block_channels * nest.output_bytes // a.bus_bytes
-    run, runs, planes = merged_runs(
+    pixel_words = a.block_channels * nest.output_bytes // a.bus_bytes
+    run, runs = _merged_runs(
         tile.columns * pixel_words,
         tile.rows,
         blocks,
@@ -166,33 +205,28 @@ def _product(
         whole_planes=tile.rows == nest.rows.size,
     )
     if nest.output_step[1] > 1:
-        run, runs, planes = pixel_words, tile.rows * tile.columns, blocks
-    stored_bytes = run * runs * planes * a.bus_bytes
-    store_dram_cycles = dram_cycles(platform, run, runs * planes)
-    scale_bytes = last * blocks * a.block_channels * SCALE_BYTES
-    scale_words = scale_bytes // a.bus_bytes
-    epilogue_cycles = stored_bytes // a.epilogue_lanes + scale_words
-    finish = Job(
-        epilogue_cycles + last * blocks * SCALES_RESTART_CYCLES,
-        0 if nest.kept.output else store_dram_cycles,
-        stored_bytes,
-    )
+        run, runs = pixel_words, tile.rows * tile.columns * blocks
+    stored_bytes, in_dram = run * runs * a.bus_bytes, dram_cycles(platform, run, runs)
+    round_trips = round_trip_cycles(platform, run, runs)
+    scale_words = blocks * a.block_channels * SCALE_BYTES // a.bus_bytes
+    epilogue_cycles = stored_bytes // a.epilogue_lanes + scale_words + EPILOGUE_RESTART_CYCLES
+    dram += dram_cycles(platform, scale_words)
+    if not nest.kept.output:
+        epilogue_cycles = max(epilogue_cycles, round_trips + in_dram / OUTSTANDING_BURSTS)
+        dram += in_dram
 
-    residual_bytes = nest.residual * stored_bytes
-    extra_bytes = isa.INSTRUCTION_BYTES + scale_bytes + residual_bytes
-    bytes_per_cycle = platform.board.dram_bytes_per_cycle(platform.clock_mhz)
-    extras = Job(
-        extra_bytes // a.bus_bytes,
-        isa.INSTRUCTION_BYTES / bytes_per_cycle
-        + dram_cycles(platform, scale_words)
-        + (nest.residual and not nest.kept.residual) * store_dram_cycles,
-        extra_bytes,
-    )
-    return weights, extras, array_cycles + ARRAY_RESTART_CYCLES, finish, scale_bytes, residual_bytes
+    residual = None
+    if nest.residual:
+        residual = Job(max(run * runs, round_trips), in_dram, stored_bytes)
+        residual = Job(run * runs, 0, stored_bytes) if nest.kept.residual else residual
+    compute = Job(max(cycles, epilogue_cycles), dram, stored_bytes)
+    return Product(weights, residual, scale_words, array_cycles, epilogue_cycles, compute)
 
 
-def block_cycles(nest: Nest, platform: Platform, channels: Count) -> Count:
-    """Cycles that the array spends on one block of sums."""
-    a = platform.accelerator
-    per_word = max(nest.taps, a.passes) if nest.pool else nest.taps * a.passes
-    return channels // a.k * per_word
+def _merged_runs(
+    run: int, rows: int, planes: int, whole_rows: bool, whole_planes: bool
+) -> tuple[int, int]:
+    """The length and number of a transfer's runs, once those that touch are joined."""
+    if whole_rows and whole_planes:
+        return run * rows * planes, 1
+    return (run * rows, planes) if whole_rows else (run, rows * planes)

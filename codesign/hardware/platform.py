@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
 import yaml
@@ -34,6 +35,21 @@ class Platform:
         for key in ("weight_ram", "keep_ram"):
             if getattr(accelerator, key) == "uram" and not board.uram:
                 raise InfeasibleDesign(f"{board.name} has no URAM; set {key} to bram.", "uram")
+
+    @cached_property
+    def dram_bytes_per_cycle(self) -> float:
+        return self.board.dram_bytes_per_cycle(self.clock_mhz)
+
+    @cached_property
+    def dram_latency_cycles(self) -> int:
+        return self.board.dram_latency_cycles(self.clock_mhz)
+
+    @cached_property
+    def datapath(self) -> "Platform":
+        """With the least of every memory. A tile that fits takes as long on either."""
+        a = self.accelerator
+        widths = {key: getattr(a, key) for key in ("bus_bits", "weight_ports", "epilogue_lanes")}
+        return Platform(Accelerator(a.m, a.n, a.k, 2, 2, **widths), self.board, self.clock_mhz)
 
     @property
     def build_id(self) -> int:

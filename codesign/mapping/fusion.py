@@ -164,11 +164,13 @@ def _bounds(found: _Candidates, platform: Platform, traffic_weight: float, estim
     moved_bytes = phases * constants + rows * (
         (1 - kept_source) * source + (1 - kept_residual) * residual + (1 - kept_output) * output
     )
-    dram = moved_bytes / platform.board.dram_bytes_per_cycle(platform.clock_mhz)
+    dram = moved_bytes / platform.dram_bytes_per_cycle
     loading = np.maximum(phases * weights, rows * (source + residual) / a.bus_bytes)
     cycles = np.maximum(np.maximum(rows * computing, loading), dram)
     return (
-        cycles + phases * (phase_cycles(platform) + estimate * first_load) + traffic_weight * dram
+        cycles
+        + phases * (phase_cycles(platform, kept_output) + estimate * first_load)
+        + traffic_weight * dram
     )
 
 
