@@ -19,7 +19,7 @@ def _native(indices: Array) -> Array:
 
 def _elements(indices: Array, axis: int) -> tuple[Array, ...]:
     """Each element's own position, but for `axis`, where it is the element's value."""
-    positions = list(np.indices(indices.shape, sparse=True))
+    positions: list[Array] = list(np.indices(indices.shape, sparse=True))
     positions[axis] = _native(indices)
     return tuple(positions)
 

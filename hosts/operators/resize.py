@@ -38,8 +38,9 @@ def resize(
     axes = axes or range(x.ndim)
     lengths = np.array([x.shape[axis] for axis in axes], np.float32)
     zooms, counts = _zooms(lengths, scales, sizes, keep_aspect_ratio_policy)
-    crops = coordinate_transformation_mode == "tf_crop_and_resize" and roi is not None
-    regions = np.reshape(roi if crops else [0] * len(axes) + [1] * len(axes), (2, -1)).T
+    crops = coordinate_transformation_mode == "tf_crop_and_resize"
+    ends = roi if crops and roi is not None else np.repeat([0, 1], len(axes))
+    regions = ends.reshape(2, -1).T
     kernel, radius = (_tent, 1) if mode == "linear" else (partial(_cubic, a=cubic_coeff_a), 2)
     result, outside = x, np.zeros((), bool)
     for index, axis in enumerate(axes):

@@ -145,7 +145,8 @@ def transposed_convolution(
     for tap, met in window.taps(positions):
         matrices = np.ascontiguousarray(weights[tap]).reshape(group, -1, outputs)
         total[met] += (matrices.swapaxes(1, 2) @ grouped).reshape(len(x), -1, *positions)
-    return _biased(total[(..., *map(slice, window.before, full - window.after))], bias)
+    kept: tuple[Any, ...] = (..., *map(slice, window.before, full - window.after))
+    return _biased(total[kept], bias)
 
 
 def _pool(

@@ -7,6 +7,8 @@ import pytest
 
 import codesign
 from codesign.hosts.results import npz_bytes
+from codesign.simulate.csim import build_library
+from codesign.simulate.device import SimulatedFabric
 from tests.support.boards import edit_manifest, random_input, read_npz
 
 
@@ -109,3 +111,23 @@ def test_a_board_needs_a_bitstream_and_a_folder_needs_a_manifest(project, source
         codesign.run(project, input=source, on="board")
     with pytest.raises(codesign.BadInput, match="`codesign generate` wrote"):
         codesign.run(tmp_path, input=source)
+
+
+def test_a_board_s_time_enters_the_run_as_measured(tmp_path, monkeypatch):
+    def board(project, manifest):
+        fabric = SimulatedFabric(build_library(project), manifest["registers"])
+        fabric.clock_mhz = 99.0
+        return fabric
+
+    layer = {"name": "mm", "compute": "C[i,j] += A[i,k] * B[k,j]", "sizes": dict.fromkeys("ijk", 8)}
+    run, project = tmp_path / "run", tmp_path / "project"
+    codesign.explore(workload={"name": "mm", "layers": [layer]}, trials=4, jobs=1, out=run)
+    design = codesign.generate(run, design="smallest", out=project)["design"]
+    random_input(project, tmp_path / "x.npz")
+    monkeypatch.setattr("codesign.hosts.engine.Board", board)
+    result = codesign.run(project, input=tmp_path / "x.npz", on="board")
+    assert (result["basis"], result["clock_mhz"], result["mismatch"]) == ("measured", 99, None)
+
+    designs = json.loads((run / "front.json").read_text())["designs"]
+    (recorded,) = next(each["results"] for each in designs if each["id"] == design)
+    assert (recorded["basis"], recorded["latency_ms"]) == ("measured", result["latency_ms"])
