@@ -70,7 +70,7 @@ def run_layer(layer: Layer, tensors: Mapping[str, Tensor], values: Mapping[str, 
         raise BadInput(f"Layer {layer.name!r} has shapes but no weights, so it cannot run.")
     # A float64 holds every integer below 2**53, so these sums are exact in any order.
     zero_point = tensors[layer.source].zero_point
-    operands = [values[layer.source].astype(np.float64) - zero_point]
+    operands: list[Array] = [values[layer.source].astype(np.float64) - zero_point]
     if layer.weights is not None:
         operands.append(values[layer.weights])
     elif parameters.weights is not None:

@@ -103,8 +103,8 @@ def _load_layer(record: dict[str, Any], arrays: bytes) -> Layer:
 
 
 def _load_tensor(record: dict[str, Any]) -> Tensor:
-    within = record["within"] and View(**_with_tuples(record["within"]))
-    return Tensor(**_with_tuples(record) | {"within": within})
+    record["within"] = record["within"] and View(**_with_tuples(record["within"]))
+    return Tensor(**_with_tuples(record))
 
 
 def _store_host(host: HostProgram, arrays: bytearray) -> dict[str, Any]:

@@ -109,8 +109,8 @@ def _where_it_varies(curve: Curve | None, low: float, high: float) -> tuple[floa
     points = np.linspace(low, high, CURVE_POINTS)
     results = curve(points)
     quarter_step = np.ptp(results) / 1024
-    first = np.argmax(np.abs(results - results[0]) > quarter_step)
-    last = np.argmax(np.abs(results[::-1] - results[-1]) > quarter_step)
+    first = int(np.argmax(np.abs(results - results[0]) > quarter_step))
+    last = int(np.argmax(np.abs(results[::-1] - results[-1]) > quarter_step))
     return points[max(first - 1, 0)], points[-max(last, 1)]
 
 

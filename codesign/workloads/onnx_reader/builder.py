@@ -87,8 +87,9 @@ class Builder:
     # Constants
 
     def is_model_input(self, value: Value | None) -> bool:
-        is_variable = isinstance(value, Variable) and not value.on_fabric
-        return is_variable and value.base in self.model_inputs  # type: ignore[union-attr]
+        if not isinstance(value, Variable):
+            return False
+        return not value.on_fabric and value.base in self.model_inputs
 
     def constant(self, value: Value, what: str) -> Constant:
         """`value` as a constant. A model saved without its weights lists them as inputs."""
@@ -244,7 +245,7 @@ class Builder:
                 name = draft.layer_names.unique(f"{node.name}.part{number}")
                 view = View(node.name, part.channel, part.origin, part.step)
                 draft.tensors[name] = replace(whole, shape=size, within=view)
-            fields = {"gain": 1.0, "bias": 0.0} | part.fields
+            fields: dict[str, Any] = {"gain": 1.0, "bias": 0.0} | part.fields
             for key in ("gain", "bias"):
                 fields[key] = np.broadcast_to(np.asarray(fields[key], float), size[2])
             draft.steps.append(RealLayer(name, part.operator, part.source, name, **fields))

@@ -105,8 +105,12 @@ def _quant(builder: Builder, node: Node) -> Value:
         return _real(builder, node, [x, *scale])
     reason = "it rounds in a way that the fabric doesn't"
     steps: list[tuple[str, list[Array | int]]] = [
-        *(("Div", [step]), ("Add", [zero]), (kind, [])),
-        *(("Clip", [low, high]), ("Sub", [zero]), ("Mul", [step])),
+        ("Div", [step]),
+        ("Add", [zero]),
+        (kind, []),
+        ("Clip", [low, high]),
+        ("Sub", [zero]),
+        ("Mul", [step]),
     ]
     for operator, numbers in steps:
         x = builder.apply_on_host(node, reason, operator, x, *map(_float, numbers))

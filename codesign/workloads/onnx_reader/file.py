@@ -186,7 +186,7 @@ class TensorStore:
             raise self._outside(location)
         if not self.need_weights and prod(tensor.dims) > SMALL_ELEMENTS:
             return None
-        path = self.folder / location
+        path = self.folder / str(location)
         if not path.is_file():
             if self.need_weights:
                 raise self.lacks(f"its weights file {location!r}, which should be beside it")

@@ -118,7 +118,7 @@ def _macs(node: Node, result: tuple[int, ...]) -> int:
             return prod(result) * shapes[0][0 if node.attributes.get("transA") else 1]
         case "Einsum" if len(shapes) == 2:
             terms, arrow, kept = node.attributes["equation"].replace(" ", "").partition("->")
-            lengths = {}
+            lengths: dict[str, int] = {}
             for term, shape in zip(terms.split(","), shapes, strict=False):
                 front, _, back = term.partition("...")
                 lengths |= dict(zip(front, shape, strict=False))

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from math import prod
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,8 @@ from codesign.workloads.onnx_reader.values import (
 
 
 def _constant(builder: Builder, node: Node) -> Value:
-    ((kind, value),) = node.attributes.items() or [("value_ints", [])]
+    attributes: dict[str, Any] = node.attributes or {"value_ints": []}  # empty lists are left out
+    ((kind, value),) = attributes.items()
     if kind == "value":
         return builder.store.constant(value)
     if not kind.startswith(("value_int", "value_float")):

@@ -100,7 +100,11 @@ def multiply(
     order, pixels = list(range(rank)), prod(shape[:-1]) // groups
     if groups > 1:
         order = [rank - 2, *range(rank - 2), rank - 1]
-        left, right = (_expanded(builder, node, x, batch) for x in (left, right))  # type: ignore[assignment]
+        left = _expanded(builder, node, left, batch)
+        if isinstance(right, Variable):
+            right = _expanded(builder, node, right, batch)
+        else:
+            right = right.broadcast_to((*batch, inputs, outputs))
     left_order = order if groups > 1 else range(len(left.shape))
     right_order = (*range(len(right.shape) - 2), len(right.shape) - 1, len(right.shape) - 2)
     rows, columns, depth = Window(), Window(pixels), inputs
@@ -144,15 +148,13 @@ def _reshaped(builder: Builder, node: Node, value: Value, shape: tuple[int, ...]
     return builder.apply(node, "Reshape", value, Constant(np.array(shape, np.int64)))
 
 
-def _expanded(builder: Builder, node: Node, value: Value, batch: tuple[int, ...]) -> Value:
+def _expanded(builder: Builder, node: Node, value: Variable, batch: tuple[int, ...]) -> Variable:
     shape = (*batch, *value.shape[-2:])
     if value.shape == shape:
         return value
-    if isinstance(value, Constant):
-        steps = None if value.steps is None else np.broadcast_to(value.steps, shape)
-        return Constant(np.broadcast_to(value.array, shape), value.known, steps)
     result = builder.apply(node, "Expand", value, Constant(np.array(shape, np.int64)))
-    return replace(result, scale=builder.scale(value))  # type: ignore[call-arg]
+    assert isinstance(result, Variable)
+    return replace(result, scale=builder.scale(value))
 
 
 READERS: dict[str, NodeReader] = {"Gemm": _gemm, "MatMul": _matmul}

@@ -107,6 +107,9 @@ class _Walk:
                     self.draft.origins[result.base] = self.builder.port(name, result)
 
     def network(self, name: str) -> Network:
+        for output in self.outputs:
+            if not output or (output in self.stored and output not in self.values):
+                self.refusals["Output: no node computes it"].append(output)
         if self.refusals:
             lines = [f"  {reason}: {_listed(names)}" for reason, names in self.refusals.items()]
             advice = "Replace these, or cut them off with onnx.utils.extract_model."

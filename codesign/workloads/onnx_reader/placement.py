@@ -45,10 +45,15 @@ def place(builder: Builder, node: Node) -> list[Value]:
     """Adds a node to the draft, and gives its results."""
     results = _results(builder, node)
     results = results if isinstance(results, list) else [results]
-    return [
-        replace(result, name=name) if isinstance(result, Variable) and result.on_fabric else result
-        for name, result in zip(node.outputs, results, strict=True)
-    ]
+    return [_named(node, name, x) for name, x in zip(node.outputs, results, strict=True)]
+
+
+def _named(node: Node, name: str, result: Value) -> Value:
+    if not isinstance(result, Variable) or not result.on_fabric:
+        return result
+    given = node.variables[0]
+    keeps_precision = result.is_real and given.is_real and node.kind not in ALIASES
+    return replace(result, name=name, dtype=given.dtype if keeps_precision else result.dtype)
 
 
 def _results(builder: Builder, node: Node) -> Value | list[Value]:

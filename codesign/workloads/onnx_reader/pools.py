@@ -36,7 +36,7 @@ def _pool(builder: Builder, node: Node) -> Value:
     windows = sliding_windows(node, padded.shape, taps)
     source, extras = padded, [0] * len(lengths)
     if reduction == "sum" and len(lengths) < 3:
-        source, extras = without_pad(builder, padded)  # type: ignore[assignment]
+        source, extras = without_pad(builder, padded)
     builder.check_rounded(source)
     if len(lengths) == 3 and windows[0][0] != Window(lengths[0]):
         raise HostOnly("it pools in depth, which the fabric keeps in the channels")
@@ -64,7 +64,7 @@ def _pool(builder: Builder, node: Node) -> Value:
 def _part(
     builder: Builder, node: Node, tensor: str, rows: Sweep, columns: Sweep, gain: float
 ) -> Part:
-    """A window that is too large for the buffers goes along its columns first, and then its rows."""
+    """A window that is too large for the buffers goes along columns first, and then rows."""
     draft, reduction = builder.draft, _reduction(node)
     height, _, channels = draft.tensors[tensor].shape
     down, across = rows.window, columns.window

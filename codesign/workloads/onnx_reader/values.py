@@ -62,6 +62,11 @@ class Constant:
         steps = None if self.steps is None else self.steps.reshape(shape)
         return Constant(self.array.reshape(shape), self.known, steps)
 
+    def broadcast_to(self, shape: Sequence[int]) -> "Constant":
+        check_size(shape, MAX_CONSTANT_ELEMENTS)
+        steps = None if self.steps is None else np.broadcast_to(self.steps, shape)
+        return Constant(np.broadcast_to(self.array, shape), self.known, steps)
+
     def transposed(self, order: Sequence[int]) -> "Constant":
         steps = None if self.steps is None else self.steps.transpose(order)
         return Constant(self.array.transpose(order), self.known, steps)

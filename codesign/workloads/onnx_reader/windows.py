@@ -46,11 +46,11 @@ def check_parts(count: int) -> None:
         raise HostOnly(f"it would take {count} layers, and the limit for one node is {MAX_PARTS}")
 
 
-def without_pad(builder: Builder, source: Variable) -> tuple[Variable, Sequence[int]]:
+def without_pad(builder: Builder, source: Variable) -> tuple[Variable, list[int]]:
     """Looks through a Pad node: gives its input, and its zeros before each spatial axis."""
     padding = builder.paddings.get(source.name)
     if padding and padding.inner.shape[:2] == source.shape[:2] and not any(padding.before[:2]):
-        return padding.inner, padding.before[2:]
+        return padding.inner, list(padding.before[2:])
     return source, [0] * (len(source.shape) - 2)
 
 
