@@ -46,7 +46,10 @@ def write_sources(sources: Mapping[str, str], folder: Path) -> list[str]:
 
 def verilate(sources: Mapping[str, str]) -> Path:
     """The accelerator as a shared library, built once for each version of its Verilog."""
-    tools = _tools(shutil.which("verilator"), find_compiler())
+    verilator = shutil.which("verilator")
+    if verilator is None:
+        raise MissingTool(f"Simulating the Verilog needs Verilator. {_INSTALL}")
+    tools = _tools(verilator, find_compiler())
     bench = [path.read_bytes() for path in sorted(_BENCH.glob("[!.]*"))]
     return _cached(
         ".so",
@@ -73,11 +76,7 @@ class _Tools:
         _run(command, folder, "Verilator's C++ does not compile")
 
 
-@cache
-def _tools(verilator: str | None, compiler: str) -> _Tools:
-    if verilator is None:
-        raise MissingTool(f"Simulating the Verilog needs Verilator. {_INSTALL}")
-    return _Tools(verilator, compiler)
+_tools = cache(_Tools)
 
 
 def _build_library(
