@@ -193,7 +193,7 @@ def _pixels(
         nest,
         a,
         np.stack([rows, row_axis.size - (row_tiles - 1) * rows])[:, None],
-        np.stack([columns, column_axis.size - (column_tiles - 1) * columns]),
+        np.stack([columns, column_axis.size - (column_tiles - 1) * columns])[None],
     )
     ones = np.ones_like(rows)
     repeats = np.stack([row_tiles - 1, ones])[:, None] * np.stack([column_tiles - 1, ones])

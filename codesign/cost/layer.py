@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from codesign.cost import timeline, work
 from codesign.hardware import isa
-from codesign.hardware.accelerator import BURST_WORDS
+from codesign.hardware.accelerator import BURST_WORDS, OUTSTANDING_BURSTS
 from codesign.hardware.buffers import Count
 from codesign.hardware.nest import Nest, Tiling
 from codesign.hardware.platform import Platform
@@ -48,7 +48,12 @@ def layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
 def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
     a = platform.accelerator
     steps = work.steps(nest, platform, tiling)
-    starts = timeline.start_times(steps, a.weight_ports, platform.dram_latency_cycles + ASK_CYCLES)
+    starts = timeline.start_times(
+        steps,
+        a.weight_ports,
+        latency_cycles=platform.dram_latency_cycles + ASK_CYCLES,
+        queue_dram_cycles=work.dram_cycles(platform, BURST_WORDS, OUTSTANDING_BURSTS),
+    )
 
     cycles, dram = starts[0], 0.0
     computing = epilogue = input_port = weight_port = 0.0

@@ -14,100 +14,107 @@ from codesign.hardware.accelerator import COMMAND_QUEUE_DEPTH
 
 _INPUTS, _WEIGHTS, _ARRAY = 0, 1, 2
 _DONE = 1e-6
+_FULL_SPEED = (1.0, 1.0, 1.0)
 
 
 class _Load(NamedTuple):
     step: int
-    holds_start: bool  # the array waits for it before the step; for a residual, only after
+    is_residual: bool  # which the array needs to finish the step, but not to start it
     frees_after: float  # steps that the array must be through with
-    cycles: float
-    demand: float  # the share of the DRAM that full speed takes
+    job: Job
 
 
-def start_times(steps: Sequence[Step], weight_ports: int, latency_cycles: float) -> list[float]:
-    """The cycle at which the array starts on each step, and then that at which it ends."""
+def start_times(
+    steps: Sequence[Step], weight_ports: int, latency_cycles: float, queue_dram_cycles: float
+) -> list[float]:
+    """The cycle at which the array starts on each step, and then that at which it ends.
+
+    A port that waits for its buffer reads ahead, by up to `queue_dram_cycles` of idle DRAM.
+    """
     queues = [iter(queue) for queue in _queues(steps)]
     heads = [next(queue) for queue in queues]
     starts: list[float] = []
-    started = finished = 0
+    started = released = 0  # steps that the array has begun, and whose buffers it is through with
     left = [0.0, 0.0, 0.0]  # cycles of each one's job, at full speed
-    demand = [0.0, 0.0, 0.0]
-    now = 0.0
+    demand = [0.0, 0.0, 0.0]  # the share of the DRAM that full speed takes
+    turns = [1.0, 1.0, 1.0]
+    now = lead = idle = 0.0  # `idle` is the DRAM's, so far
+    idle_at_end = [0.0, 0.0]  # of each port's last job
+    idle_at_start = [0.0] * COMMAND_QUEUE_DEPTH  # of the step that brings each one's instruction
+    most_ahead = (queue_dram_cycles, weight_ports * queue_dram_cycles)
     while True:
-        if not left[_ARRAY]:
-            inputs = heads[_INPUTS]
-            if inputs.step >= started:
-                finished = started
-                if finished == len(steps):
+        inputs = heads[_INPUTS]
+        if left[_ARRAY] <= lead + _DONE and inputs.step >= started:
+            released, lead = started, 0.0
+            if not left[_ARRAY]:
+                if started == len(steps):
                     return [*starts, now]
-                if heads[_WEIGHTS].step > finished and (
-                    inputs.step > finished or not inputs.holds_start
-                ):
-                    cycles, dram_cycles, _ = steps[finished].product.compute
+                if heads[_WEIGHTS].step > started and (inputs.step > started or inputs.is_residual):
+                    product = steps[started].product
+                    cycles, dram_cycles, _, turns[_ARRAY] = product.compute
                     left[_ARRAY], demand[_ARRAY] = cycles, dram_cycles / cycles
+                    started, lead = started + 1, product.lead_cycles
                     starts.append(now)
-                    started += 1
+                    idle_at_start.append(idle)
 
         wait = inf
         for port in (_INPUTS, _WEIGHTS):
-            if not left[port] and (load := heads[port]).frees_after <= finished:
+            if not left[port] and (load := heads[port]).frees_after <= released:
                 asked_by = load.step - COMMAND_QUEUE_DEPTH
                 if asked_by < started:
                     delay = starts[asked_by] + latency_cycles - now if asked_by >= 0 else 0
                     if delay < _DONE:
-                        left[port], demand[port] = load.cycles, load.demand
+                        cycles, dram_cycles, _, turns[port] = load.job
+                        unused = idle - max(idle_at_end[port], idle_at_start[load.step])
+                        ahead = min(max(0, unused), most_ahead[port], dram_cycles)
+                        left[port], demand[port] = cycles, (dram_cycles - ahead) / cycles
+                        idle -= ahead
                     elif delay < wait:
                         wait = delay
 
-        speeds = _speeds(demand, weight_ports) if sum(demand) > 1 else _FULL_SPEED
-        for flow in (_INPUTS, _WEIGHTS, _ARRAY):
-            if 0 < left[flow] < wait * speeds[flow]:
-                wait = left[flow] / speeds[flow]
+        spare = 1 - sum(demand)
+        speeds = _speeds(demand, turns) if spare < 0 else _FULL_SPEED
+        to_go = (left[_INPUTS], left[_WEIGHTS], left[_ARRAY] - lead * (left[_ARRAY] > lead + _DONE))
+        for cycles, speed in zip(to_go, speeds, strict=True):
+            if 0 < cycles < wait * speed:
+                wait = cycles / speed
         now += wait
+        if spare > 0:
+            idle += spare * wait
         for flow in (_INPUTS, _WEIGHTS, _ARRAY):
             if left[flow]:
                 left[flow] -= wait * speeds[flow]
                 if left[flow] < _DONE:
                     left[flow] = demand[flow] = 0.0
                     if flow != _ARRAY:
-                        heads[flow] = next(queues[flow])
+                        heads[flow], idle_at_end[flow] = next(queues[flow]), idle
 
 
 def _queues(steps: Sequence[Step]) -> tuple[list[_Load], list[_Load]]:
-    def load(step: int, holds_start: bool, frees_after: int, job: Job) -> _Load:
-        return _Load(step, holds_start, frees_after, job.cycles, job.dram_cycles / job.cycles)
-
     inputs, weights = [], []
     # The start of the last step that loaded frees the other half of the ping-pong.
     last_inputs = last_weights = 0
     for index, step in enumerate(steps):
         if step.inputs:
-            inputs.append(load(index, True, last_inputs, step.inputs))
+            inputs.append(_Load(index, False, last_inputs, step.inputs))
             last_inputs = index
         if step.product.residual:
-            inputs.append(load(index, False, 0, step.product.residual))
+            inputs.append(_Load(index, True, 0, step.product.residual))
         if step.loads_weights:
-            weights.append(load(index, True, last_weights, step.product.weights))
+            weights.append(_Load(index, False, last_weights, step.product.weights))
             last_weights = index
-    end = _Load(len(steps), True, inf, 0, 0)
+    end = _Load(len(steps), False, inf, Job(0, 0, 0))
     return [*inputs, end], [*weights, end]
 
 
-_FULL_SPEED = (1.0, 1.0, 1.0)
-
-
-def _speeds(demand: list[float], weight_ports: int) -> Sequence[float]:
+def _speeds(demand: list[float], turns: list[float]) -> Sequence[float]:
     """Each one's speed when the DRAM is oversubscribed: what one leaves, the others divide."""
     speeds = [1.0, 1.0, 1.0]
-    spare, claims = 1.0, weight_ports + 2
-    for asked, flow, ports in sorted(
-        ((demand[0], 0, 1), (demand[1] / weight_ports, 1, weight_ports), (demand[2], 2, 1))
-    ):
-        given = spare / claims
-        if given < asked:
-            speeds[flow] = given / asked
-        else:
-            given = asked
-        spare -= given * ports
-        claims -= ports
+    spare, round_cycles = 1.0, sum(turns)
+    for rounds, flow in sorted((demand[flow] / turns[flow], flow) for flow in range(3)):
+        given = min(rounds, spare / round_cycles)
+        if given < rounds:
+            speeds[flow] = given / rounds
+        spare -= given * turns[flow]
+        round_cycles -= turns[flow]
     return speeds

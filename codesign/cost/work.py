@@ -7,7 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from codesign.hardware import buffers, isa
-from codesign.hardware.accelerator import BURST_WORDS, OUTSTANDING_BURSTS, SCALE_BYTES
+from codesign.hardware.accelerator import (
+    BURST_WORDS,
+    OUTSTANDING_BURSTS,
+    SCALE_BYTES,
+    SUM_QUEUE_DEPTH,
+)
 from codesign.hardware.buffers import Count, ceil_div
 from codesign.hardware.nest import Axis, Nest, Tile, Tiling
 from codesign.hardware.platform import Platform
@@ -30,6 +35,7 @@ class Job(NamedTuple):
     cycles: float  # with the DRAM to itself
     dram_cycles: float  # of the DRAM's whole bandwidth
     bytes: int
+    turn_cycles: float = 1  # that the DRAM gives it in each round of the ports: a burst for each
 
 
 class Product(NamedTuple):
@@ -40,6 +46,7 @@ class Product(NamedTuple):
     scale_words: int  # and so do these
     array_cycles: int
     epilogue_cycles: float  # with the store
+    lead_cycles: float  # by which the array, with its buffers, is done before the epilogue
     compute: Job  # array and epilogue together. Its DRAM's share has scales and instruction too
 
 
@@ -59,6 +66,12 @@ def dram_cycles(platform: Platform, run_words: Count, runs: Count = 1) -> Count:
     tail = tail + ((tail > 0) & (tail < least)) * (least - tail)
     charged = run_words // BURST_WORDS * max(BURST_WORDS * bus_bytes, least) + tail
     return runs * charged / platform.dram_bytes_per_cycle
+
+
+def _turn_cycles(platform: Platform, run_words: int) -> float:
+    return float(
+        dram_cycles(platform, run_words) / ceil_div(run_words, BURST_WORDS) if run_words else 1
+    )
 
 
 def round_trip_cycles(platform: Platform, run_words: Count, runs: Count = 1) -> Count:
@@ -175,6 +188,7 @@ def _input_job(
         max(fill_cycles, round_trip_cycles(platform, run, runs)),
         dram_cycles(platform, run, runs),
         run * runs * a.bus_bytes,
+        _turn_cycles(platform, run),
     )
 
 
@@ -185,6 +199,7 @@ def _product(nest: Nest, platform: Platform, tile: Tile, last: bool) -> Product:
         words * a.stripes[0] + 1,
         sum(dram_cycles(platform, words * stripe) for stripe in a.stripes),
         words * a.n * a.k,
+        a.weight_ports * _turn_cycles(platform, words * a.stripes[0]),
     )
 
     blocks = tile.groups * tile.outputs // a.block_channels
@@ -194,7 +209,7 @@ def _product(nest: Nest, platform: Platform, tile: Tile, last: bool) -> Product:
     cycles = max(array_cycles + ARRAY_RESTART_CYCLES, instruction_words + 1)
     dram = isa.INSTRUCTION_BYTES / platform.dram_bytes_per_cycle
     if not last:
-        return Product(weights, None, 0, array_cycles, 0, Job(cycles, dram, 0))
+        return Product(weights, None, 0, array_cycles, 0, 0, Job(cycles, dram, 0))
 
     pixel_words = a.block_channels * nest.output_bytes // a.bus_bytes
     run, runs = _merged_runs(
@@ -215,12 +230,14 @@ def _product(nest: Nest, platform: Platform, tile: Tile, last: bool) -> Product:
         epilogue_cycles = max(epilogue_cycles, round_trips + in_dram / OUTSTANDING_BURSTS)
         dram += in_dram
 
-    residual = None
+    residual, turn = None, _turn_cycles(platform, run)
     if nest.residual:
-        residual = Job(max(run * runs, round_trips), in_dram, stored_bytes)
+        residual = Job(max(run * runs, round_trips), in_dram, stored_bytes, turn)
         residual = Job(run * runs, 0, stored_bytes) if nest.kept.residual else residual
-    compute = Job(max(cycles, epilogue_cycles), dram, stored_bytes)
-    return Product(weights, residual, scale_words, array_cycles, epilogue_cycles, compute)
+    compute = Job(max(cycles, epilogue_cycles), dram, stored_bytes, turn)
+    queued = SUM_QUEUE_DEPTH * epilogue_cycles / (blocks * pixel_blocks)
+    lead = min(queued, compute.cycles - cycles)
+    return Product(weights, residual, scale_words, array_cycles, epilogue_cycles, lead, compute)
 
 
 def _merged_runs(

@@ -36,6 +36,9 @@ class Platform:
             if getattr(accelerator, key) == "uram" and not board.uram:
                 raise InfeasibleDesign(f"{board.name} has no URAM; set {key} to bram.", "uram")
 
+    def __hash__(self) -> int:
+        return hash((self.accelerator, self.clock_mhz))  # the board is slow to hash
+
     @cached_property
     def dram_bytes_per_cycle(self) -> float:
         return self.board.dram_bytes_per_cycle(self.clock_mhz)

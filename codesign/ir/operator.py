@@ -58,6 +58,9 @@ class Operator:
     loops: tuple[tuple[str, int], ...]
     reduction: Literal["sum", "max"] = "sum"
 
+    def __hash__(self) -> int:
+        return hash(self.loops)  # it keys many caches, and the accesses are slow to hash
+
     @property
     def sizes(self) -> dict[str, int]:
         return dict(self.loops)

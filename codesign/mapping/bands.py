@@ -82,9 +82,14 @@ def uses(graph: Graph) -> Uses:
     return Uses(first_write, last_read, viewed, first_of_start)
 
 
+@lru_cache(maxsize=8)
+def _row_axes(graph: Graph) -> list[Axis]:
+    return [source_axes(problem)[0] for problem in problems(graph)]
+
+
 def members(graph: Graph, block: int, end: int, bands: int) -> Iterator[Member]:
     """The layers before `end`, last first, for as long as they can join its group."""
-    use, layer_problems = uses(graph), problems(graph)
+    use, axes, parts = uses(graph), _row_axes(graph), channel_parts(graph)
     needed: dict[str, list[Span]] = {}
     slots: list[Slot] = []
     for index in range(end - 1, use.first_of_start[end - 1] - 1, -1):
@@ -95,9 +100,8 @@ def members(graph: Graph, block: int, end: int, bands: int) -> Iterator[Member]:
             return
         inner = use.last_read.get(tensor, inf) < end
         spans = _spans(rows, bands, needed.get(tensor, [(0, 0)] * bands), inner)
-        axis = source_axes(layer_problems[index])[0]
         reads = [
-            (layer.source, [source_span(axis, span) for span in spans]),
+            (layer.source, [source_span(axes[index], span) for span in spans]),
             (layer.residual, spans),
         ]
         for name, wanted in reads:
@@ -107,7 +111,7 @@ def members(graph: Graph, block: int, end: int, bands: int) -> Iterator[Member]:
         if inner and use.first_write[tensor] == index:
             height, columns, _ = graph.tensors[tensor].shape
             held = spans if bands > 1 else ((0, height),)
-            row_bytes = columns * stored_channels(channel_parts(graph)[tensor].own, block)
+            row_bytes = columns * stored_channels(parts[tensor].own, block)
             slot = Slot(0, 0, held, index, int(use.last_read[tensor]))
             slot = _first_fit(slot._replace(size=slot.rows * row_bytes), slots)
             slots.append(slot)

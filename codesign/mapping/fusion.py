@@ -153,10 +153,7 @@ def _rows(spans: tuple[bands.Span, ...]) -> int:
 def _bounds(found: _Candidates, platform: Platform, traffic_weight: float, estimate: bool) -> Count:
     """No plan scores less, unless `estimate` adds what a phase usually waits for its first tile."""
     a = platform.accelerator
-    by_problem = [
-        np.min([_rates(option.nest, platform) for option in placements(problem, a)], axis=0)
-        for problem in found.problems
-    ]
+    by_problem = [_least_rates(problem, platform.datapath) for problem in found.problems]
     number, phases, rows, kept_source, kept_residual, kept_output = found.features
     computing, weights, first_load, constants, source, residual, output = np.array(by_problem)[
         number
@@ -172,6 +169,14 @@ def _bounds(found: _Candidates, platform: Platform, traffic_weight: float, estim
         + phases * (phase_cycles(platform, kept_output) + estimate * first_load)
         + traffic_weight * dram
     )
+
+
+@lru_cache(maxsize=4096)
+def _least_rates(problem: Problem, platform: Platform) -> tuple[float, ...]:
+    options = [
+        _rates(option.nest, platform) for option in placements(problem, platform.accelerator)
+    ]
+    return tuple(map(min, zip(*options, strict=True)))
 
 
 def _rates(nest: Nest, platform: Platform) -> tuple[float, ...]:

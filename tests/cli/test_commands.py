@@ -71,7 +71,7 @@ def test_inspect(shell):
 def test_schedule_generate_and_compile(shell, tmp_path):
     (tmp_path / "two.yaml").write_text(
         "layers:\n"
-        "  - {name: a, compute: 'T[i,j] += A[i,k] * B[k,j]', sizes: {i: 40, j: 24, k: 9}, shift: 7}\n"
+        "  - {name: a, compute: 'T[i,j] += A[i,k] * B[k,j]', sizes: {i: 40, j: 24, k: 9}}\n"
         "  - {name: b, compute: 'C[i,l] += T[i,j] * D[j,l]', sizes: {i: 40, j: 24, l: 7}}\n"
     )
     on = ("--workload", "two.yaml", "--accelerator", accelerator_file(tmp_path))

@@ -86,5 +86,5 @@ def test_bands_keep_what_is_too_large_to_keep_whole():
 def test_a_group_that_overflows_keep_is_explained():
     graph, platform = wide_in_the_middle(), with_keep("gemm", 2500)
     choices = [plan[:2] for plan in best_design(graph, platform).plans]
-    with pytest.raises(InfeasibleDesign, match="need 21,504 bytes of 10,000. Use more bands"):
+    with pytest.raises(InfeasibleDesign, match=r"need 21,504 bytes of 10,000. Use more bands"):
         given_design(graph, platform, [Group(0, 3)], choices)
