@@ -47,10 +47,7 @@ def _megabytes(size_bytes: float) -> str:
 
 
 def _bound(value: int, bound: int, show: Callable[[float], str]) -> str:
-    excess = f"{100 * (value / bound - 1):,.1f}% above" if value > bound > 0 else "At"
-    return (
-        f"{excess} the lower bound of {show(bound)}, which no schedule on this hardware can beat."
-    )
+    return f"{value / bound:,.2f}× the bound of {show(bound)}, which no schedule here can beat."
 
 
 def _headlines(front: Record, design: Record) -> list[tuple[str, str, str]]:

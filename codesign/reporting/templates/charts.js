@@ -80,13 +80,16 @@ function markLabels({ points, axes }) {
   const middle = Math.sqrt(axes.latency_ms.low * axes.latency_ms.high);
   return points.filter((point) => point.marks.length).map((point) => {
     const leftward = point.latency_ms > middle;
+    // The fastest and the recommended are often neighbours, so their labels part ways.
+    const [aside, down] = point.area_percent <= 80 ? [22, -22]
+      : point.marks.includes("fastest") ? [22, -9] : [90, 8];
     return {
       text: point.marks.join(", "),
       x: Math.log10(point.latency_ms),
       y: point.area_percent,
       xanchor: leftward ? "right" : "left",
-      ax: leftward ? -10 : 22,
-      ay: point.area_percent > 85 ? 0 : -22,
+      ax: leftward ? -10 : aside,
+      ay: down,
       standoff: 7,
       arrowhead: 0,
       arrowwidth: 1,
