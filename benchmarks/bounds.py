@@ -42,7 +42,8 @@ def main() -> None:
             f"  fastest: {fastest['cycles']:,} cycles, {ratios[-2]:.3f}× its bound, "
             f"{fastest['busy']:.1%} busy: {tuple(fastest['accelerator'].values())}\n"
             f"  least traffic: {leanest['dram_bytes']:,} bytes, {ratios[-1]:.3f}× the "
-            f"{least_bytes:,} of weights, input and output: {tuple(leanest['accelerator'].values())}"
+            f"{least_bytes:,} of weights, input and output: "
+            f"{tuple(leanest['accelerator'].values())}"
         )
     sys.exit(max(ratios) > ALLOWED)
 

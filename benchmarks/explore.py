@@ -92,8 +92,8 @@ def kills(folder: Path, usual: Run) -> bool:
     resumed = explore(journal.parent)
     same = resumed.outcome == usual.outcome
     print(
-        f"kills: killed {killed} times, on 2 or 3 workers, with {resumed.front['resumed']:,} trials "
-        f"stored by the last; the front is {'the same' if same else 'ANOTHER'}"
+        f"kills: killed {killed} times, on 2 or 3 workers, with {resumed.front['resumed']:,} "
+        f"trials stored by the last; the front is {'the same' if same else 'ANOTHER'}"
     )
     return same and killed == KILLS
 
