@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from codesign.api.record import publish
+from codesign.api.shared_sources import read_sources
 from codesign.api.source import Source, Workload
 from codesign.cost.resources import Correction
 from codesign.errors import BadInput, unknown_name
-from codesign.files import read_yaml
 from codesign.hardware.board import DEFAULT_BOARD, Board, load_board
 from codesign.hardware.clock import ROUNDING_MHZ, clock_warning
 from codesign.hardware.platform import check_clock
-from codesign.ir.graph import Graph
 from codesign.search import run_folder
 from codesign.search.fitting import Fitter
 from codesign.search.front import add_own_designs, front_record
@@ -29,7 +28,6 @@ from codesign.search.strategy import Search
 from codesign.search.study import Study, open_storage, quiet_optuna
 from codesign.search.task import Task
 from codesign.search.workers import core_count, start_workers
-from codesign.workloads.samples import calibration_files
 
 
 class Interrupted(KeyboardInterrupt):
@@ -79,11 +77,10 @@ def explore(
     choices = load_space(None if space is None else Path(space), chosen_board)
     correction = _correction(from_build, chosen_board)
     clock_mhz = _clock_mhz(chosen_board, clock, correction, warn)
-    sources = [
-        Source(each, sizes or {}, layers, keep_float, calibration, preprocess)
-        for each in ([workload] if isinstance(workload, str | Path | Mapping) else workload)
-    ]
-    task = Task(_graphs(sources), chosen_board, clock_mhz, correction)
+    workloads = [workload] if isinstance(workload, str | Path | Mapping) else workload
+    options = (sizes or {}, layers, keep_float, calibration, preprocess)
+    sources, graphs = zip(*read_sources([Source(x, *options) for x in workloads]), strict=True)
+    task = Task(graphs, chosen_board, clock_mhz, correction)
     Fitter(task, choices, bounds).smallest()  # says at once if nothing can fit
 
     names = [graph.name for graph in task.graphs]
@@ -191,32 +188,3 @@ def _clock_mhz(
 def _default_folder(names: list[str], board: Board) -> Path:
     name = re.sub(r"[^\w.+]+", "-", f"{'+'.join(names)[:100]}-{board.name}").strip("-.")
     return Path("runs", name)
-
-
-def _graphs(sources: Sequence[Source]) -> tuple[Graph, ...]:
-    """Each under a name of its own."""
-    if not sources:
-        raise BadInput("There is no workload; name one, such as resnet.")
-    # Only `generate` needs these two, but a slip is better found before the search than after.
-    if sources[0].calibration is not None:
-        calibration_files(Path(sources[0].calibration))
-    if sources[0].preprocess is not None:
-        read_yaml(Path(sources[0].preprocess))
-    graphs: dict[str, Graph] = {}
-    for number, source in enumerate(sources, start=1):
-        graph = source.shapes()
-        if not graph.layers:
-            raise BadInput(
-                f"No layer of {graph.name} runs on the fabric, so there is nothing to search; "
-                "`codesign inspect` says why."
-            )
-        if graph.name in graphs and _operators(graph) == _operators(graphs[graph.name]):
-            raise BadInput(f"{graph.name} is given twice; name each workload once.")
-        if graph.name in graphs:
-            graph = replace(graph, name=f"{graph.name}-{number}")
-        graphs[graph.name] = graph
-    return tuple(graphs.values())
-
-
-def _operators(graph: Graph) -> list[object]:
-    return [layer.operator for layer in graph.layers]

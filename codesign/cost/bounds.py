@@ -61,7 +61,7 @@ def lower_bounds(graph: Graph, platform: Platform) -> Bounds:
             read_by_driver = {layer.output, _root(graph, layer.output)} & to_driver
             dram_bytes += need.output_bytes * bool(read_by_driver)
         cycles = max(
-            need.products.count / a.macs_per_cycle,
+            need.products.macs / a.macs_per_cycle,
             need.output_bytes / a.epilogue_lanes,
             loaded_bytes / a.bus_bytes,
             need.weight_bytes / (a.weight_ports * a.bus_bytes),
@@ -126,7 +126,7 @@ def _need(graph: Graph, layer: Layer, rows: tuple[int, ...]) -> tuple[Need, list
 
     outputs = len(rows) * prod(output.shape[1:])
     products = Products(
-        count=macs * bool(weight),
+        macs=macs * bool(weight),
         groups=extent(source.loops & weight_loops & operator.output.loops),
         pixels=extent(operator.output.loops - weight_loops),
         outputs=extent(weight_loops - source.loops),

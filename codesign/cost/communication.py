@@ -14,9 +14,9 @@ _SEGMENT_LENGTHS = (0.25, 0.5, 1, 2, 4)
 
 
 class Products(NamedTuple):
-    """`count` of the products of `O[g,p,o] += I[g, at(p,d)] * W[g,o,d]`."""
+    """`macs` of the products of `O[g,p,o] += I[g, at(p,d)] * W[g,o,d]`."""
 
-    count: int
+    macs: int
     groups: int
     pixels: int
     outputs: int
@@ -26,11 +26,11 @@ class Products(NamedTuple):
 
 def least_transfers(products: Products, capacity: int) -> int:
     """Elements that any order of the products moves to or from a memory of `capacity` elements."""
-    if not products.count:
+    if not products.macs:
         return 0
     lengths = (ceil(multiple * capacity) for multiple in _SEGMENT_LENGTHS)
     return max(
-        length * (ceil(products.count / most_products(products, capacity + length)) - 1)
+        length * (ceil(products.macs / most_products(products, capacity + length)) - 1)
         for length in lengths
     )
 

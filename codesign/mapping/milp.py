@@ -163,7 +163,7 @@ class _Program:
             dict.fromkeys(("dram_inputs", "dram_weights", "dram_results"), 1.0)
             | dict.fromkeys(("scales", "fetch"), self._dram_word)
         )
-        chains = [
+        chains: list[tuple[str, ...]] = [
             (*computing, first)
             for computing in (("array", "restarts"), ("epilogue", "scales"))
             for first in ("first_fill", "first_weights")

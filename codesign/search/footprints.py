@@ -48,6 +48,6 @@ def _table(rows: Axis, columns: Axis) -> _Table:
 
 def _sides(axis: Axis) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """For each range of lengths, what its shortest reads, and its longest."""
-    exact = np.arange(1, min(axis.size, _EXACT_SIDES) + 1)
+    exact = np.arange(1, min(axis.size, _EXACT_SIDES) + 1, dtype=np.float64)
     shortest = np.union1d(exact, np.geomspace(exact[-1], axis.size, _EXACT_SIDES).round())
     return (shortest - 1) * axis.stride + axis.reach, np.append(shortest[1:] - 1, axis.size)

@@ -42,7 +42,7 @@ def knee(front: ArrayLike) -> int:
 
     That is the least product, which depends on no unit, nor on how far the front's ends reach.
     """
-    return int(np.prod(front, axis=1).argmin())
+    return int(np.asarray(front).prod(axis=1).argmin())
 
 
 def hypervolume_share(points: Points, front: ArrayLike) -> float:

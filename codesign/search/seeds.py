@@ -38,7 +38,7 @@ def seed_points(search: Search, floor: Floor, count: int) -> list[Point]:
 
     seeds = []
     # The largest arrays are the hardest to fit, so they all have a place.
-    spread = np.linspace(0, len(suited) - 1, count * 2 // 3).round() if suited else []
+    spread = np.linspace(0, len(suited) - 1, count * 2 // 3).round().tolist() if suited else []
     places = sorted({*map(int, spread), *range(len(suited))[-count // 3 :]}, reverse=True)
     for allowed_ms, point in (suited[place] for place in places):
         for knob in _TRIMMED:

@@ -101,7 +101,7 @@ class ClusterWorkers(Workers):
                 f"No Dask scheduler answers at {address}: {error}. Start one with "
                 "`dask scheduler`, and give its address."
             ) from None
-        if not self._client.nthreads():
+        if not self._client.nthreads():  # type: ignore[no-untyped-call]
             warn(f"The cluster has no workers yet; waiting for `dask worker {address}`.")
         self._remote = [self._client.submit(_same, task, pure=False) for task in self.tasks]
 

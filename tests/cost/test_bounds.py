@@ -40,7 +40,7 @@ def test_resnet_needs_its_unpadded_macs_and_with_keep_only_its_weights_and_ports
         best_design(graph, Platform(accelerator, load_board("kv260"), 300))
     )
     # A 3 × 3 filter on 7 × 7 has 19² of its 21² taps inside.
-    assert needs(graph)[-3].products.count == 19 * 19 * 512 * 512
+    assert needs(graph)[-3].products.macs == 19 * 19 * 512 * 512
     weights = 11_678_912  # torchvision's 11,689,512 parameters, less batch norms and the last bias
     ports = 3 * 224 * 224 + needs(graph)[-1].output_bytes
     assert bounds.network.dram_bytes == weights + ports
@@ -73,7 +73,7 @@ def iterations(stride, dilation, taps):
 def test_no_set_of_operands_takes_part_in_more_products_than_the_limit(window):
     need, triples = iterations(*window)
     inputs, weights, outputs = (set(operand) for operand in zip(*triples, strict=True))
-    assert (need.products.count, need.input_bytes) == (len(triples), len(inputs))
+    assert (need.products.macs, need.input_bytes) == (len(triples), len(inputs))
     assert need.weight_bytes == len(weights) and need.output_bytes >= len(outputs)
     random = Random(0)
     for _ in range(4):

@@ -179,6 +179,16 @@ def test_several_workloads_share_an_accelerator_and_each_shows_what_it_gives_up(
     assert max(losses) > 1.05
 
 
+def test_a_size_binds_the_workloads_that_have_it(tmp_path):
+    layer = {"compute": "y[k] += x[c] * w[k,c]", "sizes": {"k": 64, "c": "width"}}
+    both = [WORKLOAD, {"name": "vector", "layers": [layer]}]
+    front = explore(tmp_path, both, sizes={"width": 24}, trials=1)
+    assert [source["sizes"] for source in front["sources"].values()] == [{}, {"width": 24}]
+    assert front["designs"][0]["layers"][-1]["macs"] == 64 * 24
+    with pytest.raises(codesign.BadInput, match="'heigth'"):
+        explore(tmp_path, both, sizes={"width": 24, "heigth": 3})
+
+
 def test_the_command_prints_the_front_and_a_next_command_that_works(tmp_path):
     def run(words):
         return subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=True)

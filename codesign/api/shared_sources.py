@@ -1,0 +1,62 @@
+"""The workloads of one search, which share an accelerator and one set of options."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from codesign.api.source import Source
+from codesign.errors import BadInput
+from codesign.files import read_yaml
+from codesign.ir.graph import Graph
+from codesign.workloads.samples import calibration_files
+
+
+def read_sources(sources: Sequence[Source]) -> list[tuple[Source, Graph]]:
+    """Each workload under a name of its own, with those sizes and layers that are its own."""
+    if not sources:
+        raise BadInput("There is no workload; name one, such as resnet.")
+    # Only `generate` needs these two, but a slip is better found before the search than after.
+    if sources[0].calibration is not None:
+        calibration_files(Path(sources[0].calibration))
+    if sources[0].preprocess is not None:
+        read_yaml(Path(sources[0].preprocess))
+
+    found: dict[str, tuple[Source, Graph]] = {}
+    refusals: dict[str, list[BadInput]] = {}
+    for number, given in enumerate(sources, start=1):
+        source, graph = _read(given, refusals, len(sources))
+        if not graph.layers:
+            raise BadInput(
+                f"No layer of {graph.name} runs on the fabric, so there is nothing to search; "
+                "`codesign inspect` says why."
+            )
+        if graph.name in found:
+            if _operators(graph) == _operators(found[graph.name][1]):
+                raise BadInput(f"{graph.name} is given twice; name each workload once.")
+            graph = replace(graph, name=f"{graph.name}-{number}")
+        found[graph.name] = source, graph
+    return list(found.values())
+
+
+def _read(source: Source, refusals: dict[str, list[BadInput]], count: int) -> tuple[Source, Graph]:
+    """A size or a layer that one workload refuses may be another's, until all `count` have."""
+    while True:
+        try:
+            return source, source.shapes()
+        except BadInput as error:
+            said = str(error).partition("did you mean")[0]
+            name = next((x for x in (*source.sizes, *source.keep_float) if repr(x) in said), None)
+            if name is None:
+                raise
+            refusals.setdefault(name, []).append(error)
+            if len(refusals[name]) == count:
+                raise max(refusals[name], key=lambda why: "did you mean" in str(why)) from None
+            source = replace(
+                source,
+                sizes={size: value for size, value in source.sizes.items() if size != name},
+                keep_float=[layer for layer in source.keep_float if layer != name],
+            )
+
+
+def _operators(graph: Graph) -> list[object]:
+    return [layer.operator for layer in graph.layers]
