@@ -29,7 +29,7 @@ def start_times(
 ) -> list[float]:
     """The cycle at which the array starts on each step, and then that at which it ends.
 
-    A port that waits for its buffer reads ahead, by up to `queue_dram_cycles` of idle DRAM.
+    While the DRAM has time to spare, each port reads ahead, by up to `queue_dram_cycles` of it.
     """
     queues = [iter(queue) for queue in _queues(steps)]
     heads = [next(queue) for queue in queues]
@@ -38,11 +38,10 @@ def start_times(
     left = [0.0, 0.0, 0.0]  # cycles of each one's job, at full speed
     demand = [0.0, 0.0, 0.0]  # the share of the DRAM that full speed takes
     turns = [1.0, 1.0, 1.0]
-    now = lead = idle = 0.0  # `idle` is the DRAM's, so far
-    idle_at_end = [0.0, 0.0]  # of each port's last job
-    idle_at_start = [0.0] * COMMAND_QUEUE_DEPTH  # of the step that brings each one's instruction
-    most_ahead = (queue_dram_cycles, weight_ports * queue_dram_cycles)
+    ahead, most_ahead = [0.0, 0.0], (queue_dram_cycles, weight_ports * queue_dram_cycles)
+    now = lead = 0.0
     while True:
+        # Start the array, and then the ports, on whatever they can do now.
         inputs = heads[_INPUTS]
         if left[_ARRAY] <= lead + _DONE and inputs.step >= started:
             released, lead = started, 0.0
@@ -51,43 +50,62 @@ def start_times(
                     return [*starts, now]
                 if heads[_WEIGHTS].step > started and (inputs.step > started or inputs.is_residual):
                     product = steps[started].product
-                    cycles, dram_cycles, _, turns[_ARRAY] = product.compute
-                    left[_ARRAY], demand[_ARRAY] = cycles, dram_cycles / cycles
+                    left[_ARRAY], dram_cycles, _, turns[_ARRAY] = product.compute
+                    demand[_ARRAY] = dram_cycles / left[_ARRAY]
                     started, lead = started + 1, product.lead_cycles
                     starts.append(now)
-                    idle_at_start.append(idle)
 
-        wait = inf
-        for port in (_INPUTS, _WEIGHTS):
-            if not left[port] and (load := heads[port]).frees_after <= released:
-                asked_by = load.step - COMMAND_QUEUE_DEPTH
-                if asked_by < started:
-                    delay = starts[asked_by] + latency_cycles - now if asked_by >= 0 else 0
-                    if delay < _DONE:
-                        cycles, dram_cycles, _, turns[port] = load.job
-                        unused = idle - max(idle_at_end[port], idle_at_start[load.step])
-                        ahead = min(max(0, unused), most_ahead[port], dram_cycles)
-                        left[port], demand[port] = cycles, (dram_cycles - ahead) / cycles
-                        idle -= ahead
-                    elif delay < wait:
-                        wait = delay
+        wait, reading = inf, []
+        for port, load in enumerate(heads):
+            asked_by = load.step - COMMAND_QUEUE_DEPTH
+            if left[port]:
+                reading.append(port)
+            elif asked_by >= started:
+                ahead[port] = 0.0
+            elif asked_by >= 0 and (delay := starts[asked_by] + latency_cycles - now) > _DONE:
+                ahead[port], wait = 0.0, min(wait, delay)
+            else:
+                reading.append(port)
+                if load.frees_after <= released:
+                    left[port], dram_cycles, _, turns[port] = load.job
+                    demand[port] = dram_cycles / left[port]
+                    ahead[port] = min(ahead[port], dram_cycles)
 
+        # Speeds hold until the next job ends, or the next instruction comes.
         spare = 1 - sum(demand)
         speeds = _speeds(demand, turns) if spare < 0 else _FULL_SPEED
-        to_go = (left[_INPUTS], left[_WEIGHTS], left[_ARRAY] - lead * (left[_ARRAY] > lead + _DONE))
-        for cycles, speed in zip(to_go, speeds, strict=True):
-            if 0 < cycles < wait * speed:
-                wait = cycles / speed
+        if left[_ARRAY]:
+            until = left[_ARRAY] - lead if left[_ARRAY] > lead + _DONE else left[_ARRAY]
+            wait = min(wait, until / speeds[_ARRAY])
+        for port in reading:
+            if cycles := left[port]:
+                if speeds[port] < 1:
+                    cycles = max(cycles, (cycles - ahead[port] / demand[port]) / speeds[port])
+                wait = min(wait, cycles)
+
+        # Move on to then. A port that the DRAM slows lives on what it read ahead.
         now += wait
-        if spare > 0:
-            idle += spare * wait
-        for flow in (_INPUTS, _WEIGHTS, _ARRAY):
-            if left[flow]:
-                left[flow] -= wait * speeds[flow]
-                if left[flow] < _DONE:
-                    left[flow] = demand[flow] = 0.0
-                    if flow != _ARRAY:
-                        heads[flow], idle_at_end[flow] = next(queues[flow]), idle
+        if left[_ARRAY]:
+            left[_ARRAY] -= wait * speeds[_ARRAY]
+            if left[_ARRAY] < _DONE:
+                left[_ARRAY] = demand[_ARRAY] = 0.0
+        spare *= wait
+        for port in reading:
+            progress = wait
+            if spare > 0:
+                gained = min(spare, most_ahead[port] - ahead[port])
+                ahead[port], spare = ahead[port] + gained, spare - gained
+            elif speeds[port] < 1:
+                spent = min(ahead[port], wait * (1 - speeds[port]) * demand[port])
+                ahead[port], progress = (
+                    ahead[port] - spent,
+                    wait * speeds[port] + spent / demand[port],
+                )
+            if left[port]:
+                left[port] -= progress
+                if left[port] < _DONE:
+                    left[port] = demand[port] = 0.0
+                    heads[port] = next(queues[port])
 
 
 def _queues(steps: Sequence[Step]) -> tuple[list[_Load], list[_Load]]:

@@ -234,6 +234,8 @@ def _product(nest: Nest, platform: Platform, tile: Tile, last: bool) -> Product:
     if nest.residual:
         residual = Job(max(run * runs, round_trips), in_dram, stored_bytes, turn)
         residual = Job(run * runs, 0, stored_bytes) if nest.kept.residual else residual
+    # The instruction and the scales come on other ports, which have turns of their own.
+    turn *= 1 if nest.kept.output else dram / in_dram
     compute = Job(max(cycles, epilogue_cycles), dram, stored_bytes, turn)
     queued = SUM_QUEUE_DEPTH * epilogue_cycles / (blocks * pixel_blocks)
     lead = min(queued, compute.cycles - cycles)

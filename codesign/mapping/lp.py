@@ -10,7 +10,7 @@ from codesign.hardware.accelerator import Accelerator
 from codesign.hardware.nest import WEIGHTS_STAY, Nest, Tile, hoisted
 from codesign.hardware.platform import Platform
 from codesign.mapping.highs import minimise
-from codesign.mapping.tiling import Choice, _fitting, score
+from codesign.mapping.tiling import Choice, fitting_grids, score
 
 # Among tiles that move the same, the larger wins, and then the wider, whose bursts are longer.
 _TIE_BREAK = Tile(1e-3, 1e-3, 1e-3, 2e-3, 1e-3)  # type: ignore[arg-type]
@@ -19,7 +19,7 @@ _TIE_BREAK = Tile(1e-3, 1e-3, 1e-3, 2e-3, 1e-3)  # type: ignore[arg-type]
 def lp_tiling(nests: list[Nest], platform: Platform, traffic_weight: float) -> Choice:
     """The better of each nest's two answers: with weights staying, and with inputs staying."""
     choices = []
-    for nest, grid, found in _fitting(nests, platform, every_size=False):
+    for nest, grid, found in fitting_grids(nests, platform, every_size=False):
         sides = _log_sides(grid)
         for order in ORDERS:
             ideal = largest_tile(

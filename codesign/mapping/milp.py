@@ -18,7 +18,7 @@ from codesign.hardware.buffers import Count, ceil_div
 from codesign.hardware.nest import INPUTS_STAY, Nest, Tile, hoisted
 from codesign.hardware.platform import Platform
 from codesign.mapping.highs import Row, Vector, minimise
-from codesign.mapping.tiling import Choice, _fitting
+from codesign.mapping.tiling import Choice, fitting_grids
 
 _TANGENT_SPACING = 0.15  # in logarithms, which understates a product by 0.3% at most
 _TANGENT_RANGE = (-7.0, 12.0)  # about the array's least cycles
@@ -36,7 +36,7 @@ class _Mode(NamedTuple):
 def milp_tiling(nests: list[Nest], platform: Platform, traffic_weight: float) -> Choice:
     modes = [
         _Mode(nest, grid, order, found.fits)
-        for nest, grid, found in _fitting(nests, platform, every_size=False)
+        for nest, grid, found in fitting_grids(nests, platform, every_size=False)
         for order in range(len(ORDERS))
     ]
     program = _Program(modes, platform)

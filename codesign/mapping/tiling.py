@@ -7,6 +7,7 @@ import numpy as np
 
 from codesign.cost.formula import Figures, Grid, figures
 from codesign.cost.layer import LayerCost, layer_cost
+from codesign.cost.work import block_cycles
 from codesign.errors import InfeasibleDesign
 from codesign.hardware import buffers, isa
 from codesign.hardware.buffers import Count, ceil_div, round_up
@@ -27,13 +28,18 @@ def score(cost: LayerCost, traffic_weight: float) -> float:
 def best_tiling(nests: list[Nest], platform: Platform, traffic_weight: float) -> Choice:
     """The estimate's favourite, among tiles that cut each loop evenly, over all of `nests`."""
     leaders: list[tuple[float, Nest, Grid, int]] = []
-    for nest, grid, found in _fitting(nests, platform, every_size=False):
+    nests = sorted(nests, key=lambda nest: _array_cycles(nest, platform))
+    for nest, grid, found in fitting_grids(nests, platform, every_size=False):
         scores = _scores(found.fits, found.cycles, found.dram_cycles, traffic_weight)
         for _ in range(2):
             index = int(scores.argmin())
             leaders.append((float(scores[index]), nest, grid, index))
             scores[index] = np.inf
-    first, second = sorted(leaders, key=lambda leader: leader[0])[:2]
+        leaders.sort(key=lambda leader: leader[0])
+        later = nests[nests.index(nest) + 1 :]
+        if later and _array_cycles(later[0], platform) >= leaders[0][0]:
+            break
+    first, second = leaders[:2]
     best = _priced(platform, *first[1:])
     if score(best[2], traffic_weight) > _DISAPPOINTING * second[0]:
         other = _priced(platform, *second[1:])
@@ -44,7 +50,7 @@ def best_tiling(nests: list[Nest], platform: Platform, traffic_weight: float) ->
 def exact_tiling(nests: list[Nest], platform: Platform, traffic_weight: float) -> Choice:
     """The best of all tilings. Each is priced unless its lower bound rules it out."""
     best = best_tiling(nests, platform, traffic_weight)
-    for nest, grid, found in _fitting(nests, platform, every_size=True):
+    for nest, grid, found in fitting_grids(nests, platform, every_size=True):
         bounds = _scores(found.fits, found.least_cycles, found.least_dram_cycles, traffic_weight)
         hopeful = np.flatnonzero(bounds < score(best[2], traffic_weight))
         seen = set()
@@ -61,6 +67,13 @@ def exact_tiling(nests: list[Nest], platform: Platform, traffic_weight: float) -
     return best
 
 
+def _array_cycles(nest: Nest, platform: Platform) -> float:
+    """With every lane in use, which no tiling beats."""
+    a = platform.accelerator
+    blocks = nest.groups * nest.outputs // a.block_channels * nest.rows.size * nest.columns.size
+    return float(blocks / a.m * block_cycles(nest, platform, nest.channels))
+
+
 def _scores(fits: Count, cycles: Count, dram_cycles: Count, traffic_weight: float) -> Count:
     return np.where(fits, cycles + traffic_weight * dram_cycles, np.inf).ravel()
 
@@ -70,7 +83,7 @@ def _priced(platform: Platform, nest: Nest, grid: Grid, index: int) -> Choice:
     return nest, tiling, layer_cost(nest, platform, tiling)
 
 
-def _fitting(
+def fitting_grids(
     nests: list[Nest], platform: Platform, every_size: bool
 ) -> Iterator[tuple[Nest, Grid, Figures]]:
     """Each nest that some tile of fits, with its grid of tiles and their figures."""

@@ -13,7 +13,7 @@ from codesign.hardware.platform import Platform
 from codesign.ir.graph import Graph
 from codesign.mapping.placement import Problem, placements, problems
 from codesign.mapping.plans import Tiler
-from codesign.mapping.tiling import Choice, _fitting
+from codesign.mapping.tiling import Choice, fitting_grids
 
 # What is sampled for each distinct layer. The first of each is the default schedule's.
 TILE_CHOICES = {
@@ -51,7 +51,7 @@ def _tiling(
     def padded_work(option: tuple[Nest, Grid, Figures]) -> int:
         return option[0].taps * option[0].channels
 
-    nest, grid, found = min(_fitting(nests, platform, every_size=False), key=padded_work)
+    nest, grid, found = min(fitting_grids(nests, platform, every_size=False), key=padded_work)
     depths = np.log2([prod(depth) for depth in grid.depths])[:, None]
     pixels = np.log2(np.outer(grid.rows, grid.columns).ravel())
     fits = np.broadcast_to(found.fits, found.dram_cycles.shape)
