@@ -4,6 +4,7 @@ python -m benchmarks.models resnet50     the photographs' classes, beside ONNX R
 python -m benchmarks.models minilm       a sentence encoder, beside ONNX Runtime
 python -m benchmarks.models detector     YOLOv8n's shape, with seeded weights
 python -m benchmarks.models random NAME  a built-in network, with random weights
+python -m benchmarks.models graphs N     N random ONNX graphs, in Verilator too
 """
 
 import argparse
@@ -26,7 +27,8 @@ from codesign.ir.storage import load_graph
 from codesign.workloads import quantise_workload
 from codesign.workloads.catalogue import open_model
 from tests.support.onnx_models import detector as detector_file
-from tests.support.onnx_oracle import runtime
+from tests.support.onnx_models import random_model
+from tests.support.onnx_oracle import noise_for, runtime
 from tests.support.photographs import CLASSES, photograph
 
 ACCELERATOR = (
@@ -60,11 +62,11 @@ class Project:
             f"{graph.fabric_macs:,} of {graph.macs:,} MACs on the fabric"
         )
 
-    def simulate(self, arrays: Arrays) -> Any:
+    def simulate(self, arrays: Arrays, on: str = "csim") -> Any:
         """The first output. It ends the benchmark if that differs from the integer reference."""
         source, target = self._folder / "input.npz", self._folder / "output.npz"
         np.savez(source, **arrays)
-        result = codesign.run(self._path, input=source, output=target)
+        result = codesign.run(self._path, input=source, on=on, output=target)
         if not result["matches_reference"]:
             sys.exit(result["mismatch"])
         with np.load(target) as outputs:
@@ -98,7 +100,7 @@ def minilm(folder: Path) -> Iterator[bool]:
             for states in (project.simulate(arrays), exact(arrays)["last_hidden_state"])
         )
         cosine = found @ wanted / np.linalg.norm(found) / np.linalg.norm(wanted)
-        print(f"cosine {cosine:.4f}: {sentence}")
+        print(f"cosine {cosine:.5f}: {sentence}")
         yield cosine >= LEAST_COSINE
     same = list(_products_are_exact(folder, path, arrays))
     print(f"{sum(same)} of {len(same)} weight products equal ONNX Runtime's, given its inputs")
@@ -152,7 +154,7 @@ def detector(folder: Path) -> Iterator[bool]:
 
 
 def random(folder: Path, name: str) -> Iterator[bool]:
-    project = Project(folder, name, random_weights=True)
+    project = Project(folder, name, random_weights=True, board="kv260")  # VGG needs its memory
     graph = project.graph
     shape = graph.host.values["input"].shape if graph.host else graph.inputs[0].shape
     output = project.simulate({"input": np.random.default_rng(0).standard_normal(shape)})
@@ -160,8 +162,18 @@ def random(folder: Path, name: str) -> Iterator[bool]:
     yield len(np.unique(output)) > 1
 
 
+def graphs(folder: Path, count: str) -> Iterator[bool]:
+    for seed in range(int(count)):
+        (place := folder / str(seed)).mkdir()
+        path = random_model(seed, place)
+        np.savez(place / "noise.npz", **(arrays := noise_for(path)))
+        project = Project(place, path, calibration=place / "noise.npz")
+        yield np.array_equal(project.simulate(arrays), project.simulate(arrays, "rtl"))
+    print(f"All {count} equal the integer reference, in C simulation and in Verilator")
+
+
 def main() -> int:
-    checks: dict[str, Any] = {x.__name__: x for x in (resnet50, minilm, detector, random)}
+    checks: dict[str, Any] = {x.__name__: x for x in (resnet50, minilm, detector, random, graphs)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -1,5 +1,7 @@
 """Each form and operator of ONNX: where it runs, and that it gives ONNX Runtime's answer."""
 
+# ruff: noqa: E501  (the tables read best with one case on a line)
+
 import numpy as np
 import onnx
 import pytest
