@@ -1,6 +1,6 @@
 """The LUT error on other designs, before and after `--from-build` is given some Yosys builds.
 
-python -m benchmarks.correction [--board pynq-z2] [--builds 2]
+python -m benchmarks.correction [--board pynq-z2] [--designs 5] [--builds 2]
 """
 
 import argparse
@@ -26,10 +26,10 @@ DESIGNS = (
 LAYER = {"name": "product", "compute": "y[i] += A[i,k] * x[k]", "sizes": {"i": 8, "k": 8}}
 
 
-def build_all(board: Board, folder: Path) -> dict[Path, tuple[Platform, int]]:
+def build_all(board: Board, count: int, folder: Path) -> dict[Path, tuple[Platform, int]]:
     """Each design's project, with the LUTs that Yosys found in it."""
     builds = {}
-    for number, design in enumerate(DESIGNS):
+    for number, design in enumerate(DESIGNS[:count]):
         platform, project = Platform(design, board, board.clock_mhz), folder / str(number)
         (folder / "accelerator.yaml").write_text(platform.to_yaml())
         workload = {"name": "product", "layers": [LAYER]}
@@ -48,11 +48,14 @@ def lut_error(platform: Platform, found: int, correction: Correction | None) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--board", default="pynq-z2")
-    parser.add_argument("--builds", type=int, default=2, choices=range(1, len(DESIGNS)))
+    parser.add_argument("--designs", type=int, default=len(DESIGNS))
+    parser.add_argument("--builds", type=int, default=2)
     options = parser.parse_args()
+    if not 0 < options.builds < options.designs <= len(DESIGNS):
+        parser.error(f"there are {len(DESIGNS)} designs, and some must be left after the builds")
     board, before, after = load_board(options.board), [], []
     with tempfile.TemporaryDirectory() as scratch:
-        builds = build_all(board, Path(scratch))
+        builds = build_all(board, options.designs, Path(scratch))
         for given in combinations(builds, options.builds):
             correction = correction_from(given, board)
             others = [build for project, build in builds.items() if project not in given]

@@ -65,6 +65,20 @@ def test_the_verilog_back_end_needs_only_vivado(project, vendor):
     assert read(project / "overlay/overlay.json")["backend"] == "rtl"
 
 
+def test_yosys_reads_the_verilog_as_it_is_on_disk(tmp_path, need):
+    """The HLS back end's keep RAM stands in for the accelerator, which would take a minute."""
+    need("yosys")
+    project = hardware_project(tmp_path, "kv260", keep_depth=8192, keep_ram="uram", bus_bits=64)
+    for path in (project / "rtl").iterdir():
+        path.unlink()
+    ram = (project / "vivado/keep_ram.v").read_text()
+    (project / "rtl/accelerator.v").write_text(ram.replace("module keep_ram", "module accelerator"))
+    result = codesign.build(project, with_="yosys")
+    assert (result["resources"]["uram"], result["resources"]["bram36"]) == (2, 0)
+    assert (result["basis"], result["overlay"]) == ("synthesised", None)
+    assert read(project / "build/result.json").items() <= result.items()
+
+
 def test_the_command_names_a_loop_that_missed_its_interval(project, vendor):
     vendor.set(ii=3)
     done = cli(project)
