@@ -26,9 +26,8 @@ def schedule_ms(path: Path, trick: str) -> float | None:
 
 
 def report(names: Sequence[str], folder: Path) -> bool:
-    print(
-        f"| Kernel | Trick | {' | '.join(f'{n:,}' for n in BOUNDS)} |\n|---|---|{'--:|' * len(BOUNDS)}"
-    )
+    print(f"| Kernel | Trick | {' | '.join(f'{n:,}' for n in BOUNDS)} |")
+    print(f"|---|---|{'--:|' * len(BOUNDS)}")
     verdicts, is_met = [], True
     for kernel in map(Kernel.load, names):
         times: dict[str, list[float | None]] = {"off": [], "on": [], "extra": []}

@@ -72,6 +72,7 @@ def report(names: Sequence[str], folder: Path) -> bool:
         print(f"| {' | '.join(cells)} |", flush=True)
     mean, least = geometric_mean(gains.values()), min(gains, key=gains.__getitem__)
     print(
-        f"\nUnder `auto` the geometric mean is {mean:.2f}×, and the least gain is {gains[least]:.2f}× ({least})."
+        f"\nUnder `auto` the geometric mean is {mean:.2f}×, "
+        f"and the least gain is {gains[least]:.2f}× ({least})."
     )
     return mean >= MEAN and gains[least] >= SLOWEST

@@ -1,6 +1,6 @@
 """The elements that an assignment reads and writes."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from codesign.polyhedral.dependences import Polyhedra
@@ -14,11 +14,13 @@ from codesign.workloads.c_kernel.syntax import (
     Element,
     Expression,
     Kernel,
+    Name,
     Number,
     Type,
     apply,
     names,
     parts,
+    rewritten,
 )
 
 
@@ -26,43 +28,61 @@ def accesses_of(assignment: Assignment, kernel: Kernel) -> tuple[Access, ...]:
     target = assignment.target
     types = {size: kernel.variables[size].type for size in kernel.sizes}
     types |= {loop.counter: loop.type for loop in assignment.site.loops}
-    signed = {name for name, type in types.items() if type.kind == "signed"}
-    found = [Access(target.array, target.indices, True), *_reads(assignment.value, (), signed)]
+    found = [Access(target.array, target.indices, True), *_reads(assignment.value, (), types)]
     if assignment.operator != "=":
         found.append(Access(target.array, target.indices, False))
     return tuple(dict.fromkeys(found))
 
 
 def _reads(
-    value: Expression, guards: tuple[Expression, ...], signed: Collection[str]
+    value: Expression, guards: tuple[Expression, ...], types: Mapping[str, Type]
 ) -> Iterator[Access]:
     match value:
         case Element(array, indices):
             yield Access(array, indices, False, guards)
         case Cast(_, operand):
-            yield from _reads(operand, guards, signed)
-        case Apply("?:" | "&&" | "||" as sign, (first, *rest)) if test := _guard(first, signed):
-            outcomes = (apply("!", test),) if sign == "||" else (test, apply("!", test))
+            yield from _reads(operand, guards, types)
+        case Apply("?:" | "&&" | "||" as sign, (first, *rest)):
+            yield from _reads(first, guards, types)
+            outcomes = (False,) if sign == "||" else (True, False)
             for operand, outcome in zip(rest, outcomes, strict=False):
-                yield from _reads(operand, (*guards, outcome), signed)
+                yield from _reads(operand, (*guards, *_known(first, outcome, types)), types)
         case Apply(_, operands):
             for operand in operands:
-                yield from _reads(operand, guards, signed)
+                yield from _reads(operand, guards, types)
 
 
-def _guard(condition: Expression, signed: Collection[str]) -> Expression | None:
-    """`condition`, if it is affine and nothing in it can wrap round."""
-    types = [part.type for part in parts(condition) if isinstance(part, Cast | Constant)]
-    if not names(condition).issubset(signed) or not all(map(_is_roomy, types)):
-        return None
+def _known(condition: Expression, outcome: bool, types: Mapping[str, Type]) -> list[Expression]:
+    """What follows, of the counters and sizes, from a condition's outcome."""
+    match condition, outcome:
+        case (Apply("&&", operands), True) | (Apply("||", operands), False):
+            return [test for each in operands for test in _known(each, outcome, types)]
+    if not names(condition) <= types.keys() or _may_wrap(condition, types):
+        return []
     try:
-        return affine(condition)
+        return [affine(condition if outcome else apply("!", condition))]
     except NotAffine:
-        return None
+        return []
 
 
-def _is_roomy(type: Type) -> bool:
-    return type.kind == "signed" and type.bits >= 32
+def _may_wrap(condition: Expression, types: Mapping[str, Type]) -> bool:
+    def as_int(part: Expression) -> Expression | None:
+        """A sum that is cast to int is right, whatever it was worked out in."""
+        signs = {each.operator for each in parts(part) if isinstance(each, Apply)}
+        is_int = isinstance(part, Cast) and (part.type.bits, part.type.kind) == (32, "signed")
+        return Number(-1) if is_int and signs <= {"+", "-", "*"} else None
+
+    if any(isinstance(part, Cast) and part.type.bits < 32 for part in parts(condition)):
+        return True
+    rest = list(parts(rewritten(condition, as_int)))
+    found = [types[part.name] for part in rest if isinstance(part, Name)]
+    may_be_negative = any(type.kind == "signed" for type in found) or any(
+        (isinstance(part, Apply) and part.operator in ("-", "~"))
+        or (isinstance(part, Number) and part.value < 0)
+        for part in rest
+    )
+    found += [part.type for part in rest if isinstance(part, Cast | Constant)]
+    return may_be_negative and any(type.kind == "unsigned" and type.bits >= 32 for type in found)
 
 
 def with_rows(statements: Sequence[Statement], polyhedra: Polyhedra) -> list[Statement]:

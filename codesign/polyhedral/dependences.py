@@ -7,8 +7,23 @@ from functools import cached_property
 import islpy as isl
 
 from codesign.polyhedral.convert import IN, OUT, Space
-from codesign.polyhedral.tree import Band, Row, Series, Statement, Tree, leaves, written_order
+from codesign.polyhedral.tree import (
+    Band,
+    Row,
+    Series,
+    Statement,
+    Tree,
+    leaves,
+    reverse,
+    written_order,
+)
 from codesign.workloads.c_kernel.syntax import Expression
+
+
+def _latest(writes: isl.UnionMap, uses: isl.UnionMap, order: isl.Schedule) -> isl.UnionFlow:
+    """The last write of each element before each use of it."""
+    accesses = isl.UnionAccessInfo.from_sink(uses).set_must_source(writes)
+    return accesses.set_schedule(order).compute_flow()
 
 
 class Polyhedra:
@@ -69,17 +84,17 @@ class Polyhedra:
 
     def flow(self, array: str | None = None) -> isl.UnionFlow:
         """From each write to the reads that get its value."""
-        reads = isl.UnionAccessInfo.from_sink(self.accesses(False, array))
-        sources = reads.set_must_source(self.accesses(True, array))
-        return sources.set_schedule(self._written).compute_flow()
+        return _latest(self.accesses(True, array), self.accesses(False, array), self._written)
 
     def dependences(self) -> "Dependences":
         """Flow, anti and output dependences, without those that follow from the others."""
-        writes = self.accesses(True)
-        earlier = isl.UnionAccessInfo.from_sink(writes).set_must_source(writes)
-        earlier = earlier.set_may_source(self.accesses(False)).set_schedule(self._written)
-        reuse = earlier.compute_flow().get_may_dependence()
-        return self.relation(self.flow().get_may_dependence().union(reuse))
+        writes, reads = self.accesses(True), self.accesses(False)
+        flow_and_output = _latest(writes, reads.union(writes), self._written).get_may_dependence()
+        # The write after a read is the one before it in reverse. isl can find it from "may"
+        # sources too, but that crashes on some strided loops.
+        backwards = self.schedule(reverse(written_order(list(self.statements.values()))))
+        anti = _latest(writes, reads, backwards).get_may_dependence().reverse()
+        return self.relation(flow_and_output.union(anti))
 
     def relation(self, pairs: isl.UnionMap) -> "Dependences":
         maps: list[isl.Map] = []
@@ -131,7 +146,7 @@ class Dependences:
         return any(self._where(row, isl.PwAff.gt_map))
 
     def components(self, statements: Sequence[str]) -> list[list[str]]:
-        """The statements that depend on one another in a cycle, in an order that they may run in."""
+        """The statements that depend on one another in a cycle, in a legal order."""
         needs = {name: {name} for name in statements}
         for earlier, later in self.pairs:
             needs[later].add(earlier)

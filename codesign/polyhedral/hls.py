@@ -169,7 +169,8 @@ class _Writer:
             if name in self.ports or "*" in as_written or "[" in as_written:
                 depth = f" depth={prod(extents(self.ports[name]))}" if name in self.ports else ""
                 # A bundle of its own gives each array its own bursts.
-                yield f"#pragma HLS interface mode=m_axi port={name} offset=slave bundle=gmem_{name}{depth}"
+                options = f"offset=slave bundle=gmem_{name}{depth}"
+                yield f"#pragma HLS interface mode=m_axi port={name} {options}"
         for name in (*self.kernel.arguments, "return"):
             yield f"#pragma HLS interface mode=s_axilite port={name} bundle=control"
 
@@ -247,12 +248,14 @@ class _Writer:
             if writes and other.array == written.array and other != written
             if written.array in self.on_chip and written.array not in band.private
         )
-        waivers = [
-            f"#pragma HLS dependence variable={self.spellings.get(name, name)} type=inter dependent=false"
-            for name in doubtful
+        if not doubtful:
+            return []
+        local = (self.spellings.get(name, name) for name in doubtful)
+        return [
+            "/* These iterations are independent. Those of the loops around may not be. */",
+            "#pragma HLS loop_flatten off",
+            *(f"#pragma HLS dependence variable={n} type=inter dependent=false" for n in local),
         ]
-        reason = "/* This loop's iterations are independent, but those of the loops around may not be. */"
-        return [reason, "#pragma HLS loop_flatten off", *waivers] if waivers else []
 
     def _in_register(self, loop: For, total: Element, head: str, pragmas: list[str]) -> list[str]:
         register = Element(self.kernel.fresh("running"))

@@ -21,7 +21,7 @@ from codesign.polyhedral.nest import (
 )
 from codesign.polyhedral.program import Program, row_bytes
 from codesign.polyhedral.source import block, indented
-from codesign.workloads.c_kernel.algebra import simplified
+from codesign.workloads.c_kernel.algebra import evaluate, simplified
 from codesign.workloads.c_kernel.preprocessor import IDENTIFIER
 from codesign.workloads.c_kernel.printing import as_c, declaration, pointer_declaration
 from codesign.workloads.c_kernel.syntax import (
@@ -38,6 +38,7 @@ from codesign.workloads.c_kernel.syntax import (
 
 LONG = Type("long", 64, "signed")
 _DOUBLE = Type("double", 64, "float")
+_TURNS = 32  # that the threads take in all, at a loop of known length
 _STACK_BYTES = 64 << 10
 _LEAST_INSTANCES = 1 << 20  # below which a call keeps to the input, if the sizes come at run time
 
@@ -132,8 +133,8 @@ class _Writer:
                 [f"return (size_t){a_end} <= (size_t){b} || (size_t){b_end} <= (size_t){a};"],
             )[:-1]
         about = (
-            f"The loops of {self.kernel.name}, as `codesign loops` scheduled them. Compile with -O3 "
-            "-fopenmp. The function runs its own loops whenever these can't be used."
+            f"The loops of {self.kernel.name}, as `codesign loops` scheduled them. Compile with "
+            "-O3 -fopenmp. The function runs its own loops whenever these can't be used."
         )
         definitions = [
             *source.comment(about),
@@ -185,9 +186,8 @@ class _Writer:
             head, counters = loop_head(loop, LONG, spellings), (*outer, loop.counter)
             if not (loop.band and loop.band.threaded):
                 return block(head, self._lines(loop.body, pointers, counters))
-            sharing = "dynamic" if loop.band.is_tile else "guided"
             call = self._outlined(loop.body, loop.band.private, counters, pointers)
-            return [f"#pragma omp parallel for schedule({sharing})", *block(head, call)]
+            return [f"#pragma omp parallel for schedule({_sharing(loop)})", *block(head, call)]
 
         return as_lines(nodes, spellings, loop_lines)
 
@@ -266,6 +266,14 @@ class _Writer:
             if {one.name, other.name} & self.program.written
             if (_is_pointer(one) or _is_pointer(other)) and not (one.restrict and other.restrict)
         ]
+
+
+def _sharing(loop: For) -> str:
+    """Threads take runs of iterations, since neighbours often write to one cache line."""
+    if isinstance(loop.start, Number) and isinstance(loop.end, Number):
+        run = (loop.end.value - loop.start.value) // evaluate(loop.step, {}) // _TURNS
+        return f"dynamic, {run}" if run > 1 else "dynamic"
+    return "dynamic" if loop.band and loop.band.is_tile else "guided"
 
 
 def _is_pointer(variable: Variable) -> bool:

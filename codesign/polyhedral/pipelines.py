@@ -108,13 +108,13 @@ class Pipeline:
         written = any(writes and element.array == array for element, writes in self.accesses)
         reached = defaultdict(set)
         for element, writes in self.accesses:
-            if element.array == array and element != self.accumulator:
-                if written or self.moves(element):  # or else it is read before the loop
-                    terms = [linear(index) for index in element.indices]
-                    base = tuple(from_linear(each | {ONE: 0}) for each in terms)
-                    for lane in range(unroll):
-                        at = tuple(t.get(ONE, 0) + lane * step * t.get(counter, 0) for t in terms)
-                        reached[base].add((at, writes))
+            is_each_time = written or self.moves(element)  # or else it is read before the loop
+            if element.array == array and element != self.accumulator and is_each_time:
+                terms = [linear(index) for index in element.indices]
+                base = tuple(from_linear(each | {ONE: 0}) for each in terms)
+                for lane in range(unroll):
+                    at = tuple(t.get(ONE, 0) + lane * step * t.get(counter, 0) for t in terms)
+                    reached[base].add((at, writes))
         banks = (
             Counter(
                 tuple(x % factor for x, factor in zip(at, factors, strict=True)) for at, _ in each

@@ -27,6 +27,7 @@ from codesign.workloads.c_kernel.syntax import FLOOR_DIVIDE, Number, apply
 
 # A tile's sides by the number of its loops: those of the outer ones, and of one that streams.
 _SIDES = {2: (32, 1024), 3: (32, 256), 4: (16, 256)}
+_STREAMS = 8  # rows that are summed side by side, which the prefetcher can still follow
 _LEAST_TILES = 8  # of the loop that threads share
 _GRAIN = 20_000  # instances that repay starting the threads
 _STALL_CYCLES = 8  # of a pipeline whose iterations wait for one another
@@ -155,11 +156,14 @@ class Optimiser:
             inner = locality.innermost(statement, [*outer, *order])
             if inner and inner[0] >= len(outer):
                 moves = (locality.strides(a, statement, inner[1]) for a in statement.accesses)
-                side = 2 * short if any(map(locality.is_strided, moves)) else long
-                chosen = order[inner[0] - len(outer)]
-                sides = [
-                    max(s, side) if row is chosen else s for s, row in zip(sides, own, strict=True)
-                ]
+                is_strided = any(map(locality.is_strided, moves))
+                chosen = next(
+                    (n for n, row in enumerate(own) if row is order[inner[0] - len(outer)]), None
+                )
+                if is_strided and len(rows) == 2 and chosen is not None:
+                    sides[chosen], sides[1 - chosen] = _STREAMS, long
+                elif chosen is not None:
+                    sides[chosen] = max(sides[chosen], 2 * short if is_strided else long)
         return sides
 
     def arranged(

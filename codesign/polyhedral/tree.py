@@ -87,6 +87,14 @@ def restricted(tree: Tree, statements: Collection[str]) -> Tree:
     return tree
 
 
+def reverse(tree: Tree) -> Tree:
+    if isinstance(tree, Band):
+        return Band(
+            {name: apply("-", value) for name, value in tree.row.items()}, reverse(tree.body)
+        )
+    return Series(tuple(map(reverse, reversed(tree.parts)))) if isinstance(tree, Series) else tree
+
+
 def written_order(statements: Sequence[Statement], depth: int = 0) -> Tree:
     parts: list[Tree] = []
     for loops, run in groupby(statements, key=lambda each: each.site.loops[depth : depth + 1]):

@@ -22,7 +22,7 @@ SUM = Name("the sum")
 
 
 def narrowing_of(value: Expression) -> Narrowing | None:
-    """What storing `value`, a function of SUM, in an int8 comes to, if the fabric has a name for it.
+    """What storing `value`, a function of SUM, in an int8 comes to, if it is a Narrowing.
 
     With one shift and only comparisons with constants, the function is made of pieces that are
     flat or are that shift. So agreeing at every step and every threshold is agreeing throughout.

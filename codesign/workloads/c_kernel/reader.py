@@ -179,7 +179,8 @@ def _preamble(scope: Scope, before: list[Node]) -> Iterator[str]:
         if isinstance(node, c_ast.Decl) and node.name in scope.counted:
             yield f"{source_text(node.type)} {node.name};"
         elif isinstance(node, c_ast.Decl | c_ast.Typedef):
-            if not isinstance(scope.meanings.get(node.name), Declared):
+            is_variable = isinstance(scope.meanings.get(node.name), Declared)
+            if not is_variable:
                 yield f"{source_text(node)};"
 
 

@@ -79,12 +79,15 @@ class Unit:
         text = with_line_markers(pieces, self.files)
         types = self._type_names.intersection(IDENTIFIER.findall(text))
         prelude = "".join(f"typedef int {name};\n" for name in types)
+        parser = c_parser.CParser()
         try:
-            return list(c_parser.CParser().parse(prelude + text).ext[len(types) :])
+            return list(parser.parse(prelude + text).ext[len(types) :])
         except (c_parser.ParseError, AssertionError) as error:
-            found = re.match(r"(\d+):(\d+)(?::\d+)?: (.*)", str(error))
-            place = Place(self.files[int(found[1])], int(found[2])) if found else pieces[-1].place
-            detail = found[3] if found else str(error).rpartition(": ")[2]
+            place, detail = pieces[-1].place, str(error)
+            if found := re.match(r"(\d+):(?:(\d+):(?:\d+:)?)? (.*)", detail):
+                # Some of pycparser's messages have no line, but its lexer stopped there.
+                line = found[2] or getattr(parser.clex, "_lineno", place.line)
+                place, detail = Place(self.files[int(found[1])], int(line)), found[3]
             raise place.error(f"this is not C99, or a type is not declared ({detail})") from None
 
     def kernel(self, name: str | None) -> Function:

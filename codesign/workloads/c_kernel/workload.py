@@ -76,8 +76,8 @@ def _shapes_only(kernel: Kernel, why: NotForTheFabric) -> Program:
             f"{kernel.path} has no sum of products to make a layer of; try `codesign loops`."
         )
     caveat = (
-        f"{why.place.error(why.reason)} So only the shapes of {kernel.name}'s products are read, as "
-        "if they were int8"
+        f"{why.place.error(why.reason)} So only the shapes of {kernel.name}'s products are "
+        "read, as if they were int8"
     )
     caveat += "".join(f", without line {each.place.line}, where {each.reason}" for each in skipped)
     _warn(f"{caveat}.")
