@@ -1,7 +1,9 @@
 """Expressions to isl's sets and functions, and back."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import Enum
 from functools import reduce
+from typing import cast
 
 import islpy as isl
 
@@ -109,32 +111,37 @@ class Space:
 def from_aff(aff: isl.Aff, counters: Sequence[str]) -> Expression:
     denominator = aff.get_denominator_val()
     terms: dict[Expression, int] = {ONE: aff.get_constant_val().mul(denominator).to_python()}
-    for kind in (IN, PARAMETER, isl.dim_type.div):
-        for position in range(aff.dim(kind)):
-            factor = aff.get_coefficient_val(kind, position).mul(denominator).to_python()
-            if factor and kind == isl.dim_type.div:
+    for axes in (IN, PARAMETER, isl.dim_type.div):
+        for position in range(aff.dim(axes)):
+            factor = aff.get_coefficient_val(axes, position).mul(denominator).to_python()
+            if factor and axes == isl.dim_type.div:
                 terms[from_aff(aff.get_div(position), counters)] = factor
             elif factor:
-                size = str(aff.get_dim_name(kind, position)).removeprefix(_PREFIX)
-                terms[Name(counters[position] if kind == IN else size)] = factor
+                size = str(aff.get_dim_name(axes, position)).removeprefix(_PREFIX)
+                terms[Name(counters[position] if axes == IN else size)] = factor
     total, divisor = from_linear(terms), denominator.to_python()
     return total if divisor == 1 else apply(FLOOR_DIVIDE, total, Number(divisor))
 
 
+def kind(value: object) -> str:
+    """The name of a member of one of isl's enumerations, which islpy's stubs call ints."""
+    return cast(Enum, value).name
+
+
 def from_ast(node: isl.AstExpr, counters: Mapping[str, Expression] | None = None) -> Expression:
     """`counters` says what to call isl's own."""
-    if node.get_type() == isl.ast_expr_type.int:
+    if kind(node.get_type()) == "int":
         return Number(node.get_val().to_python())
-    if node.get_type() == isl.ast_expr_type.id:
+    if kind(node.get_type()) == "id":
         name = str(node.get_id().get_name())
         return (counters or {}).get(name) or Name(name.removeprefix(_PREFIX))
     operands = [from_ast(node.get_op_arg(n), counters) for n in range(node.get_op_n_arg())]
-    kind = node.get_op_type().name
-    if kind in ("cond", "select"):
+    operation = kind(node.get_op_type())
+    if operation in ("cond", "select"):
         return apply("?:", *operands)
     if len(operands) == 1:
         return simplified(apply("-", *operands))
-    return simplified(reduce(lambda left, right: apply(_SIGNS[kind], left, right), operands))
+    return simplified(reduce(lambda left, right: apply(_SIGNS[operation], left, right), operands))
 
 
 def from_function(function: isl.PwAff, context: isl.Set) -> Expression:

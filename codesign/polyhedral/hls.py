@@ -42,7 +42,7 @@ def check_synthesisable(program: Program) -> None:
     for each in kernel.variables.values():
         if each.shape and each.origin in ("argument", "local"):
             span = program.rows.get(each.name)
-            first = each.shape[0] or (span and span.end)
+            first = each.shape[0] or (span.end if span else None)
             if unknown := sorted(names(*filter(None, (first, *each.shape[1:])))):
                 raise BadInput(
                     f"In {kernel.path}, the size of `{each.name}` is not known until run time, and "

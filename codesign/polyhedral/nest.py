@@ -7,7 +7,7 @@ from itertools import count
 
 import islpy as isl
 
-from codesign.polyhedral.convert import from_ast
+from codesign.polyhedral.convert import from_ast, kind
 from codesign.polyhedral.dependences import Polyhedra
 from codesign.polyhedral.planning import Plan
 from codesign.polyhedral.program import Program, Span
@@ -148,7 +148,7 @@ class _Builder:
         def value(expression: isl.AstExpr) -> Expression:
             return widened(from_ast(expression, counters), self.program, self.counter_type)
 
-        match node.get_type().name:
+        match kind(node.get_type()):
             case "block":
                 children = node.block_get_children()
                 inner = (children.get_at(n) for n in range(len(children)))

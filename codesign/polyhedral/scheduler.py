@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import islpy as isl
 
-from codesign.polyhedral.convert import SET, from_aff
+from codesign.polyhedral.convert import SET, from_aff, kind
 from codesign.polyhedral.dependences import Polyhedra
 from codesign.polyhedral.parametrick import generalised
 from codesign.polyhedral.tree import Row, Statement, Tree, nested, series
@@ -59,7 +59,7 @@ def _tree(node: isl.ScheduleNode, polyhedra: Polyhedra, values: Mapping[str, Exp
     present = {each.get_space().get_tuple_name(SET) for each in sets}
     names = [name for name in polyhedra.statements if name in present]
     children = [_tree(node.child(n), polyhedra, values) for n in range(node.n_children())]
-    if node.get_type() != isl.schedule_node_type.band:
+    if kind(node.get_type()) != "band":
         return series(children or names)
     band = node.band_get_partial_schedule()
     rows: list[Row] = []

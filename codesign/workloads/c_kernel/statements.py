@@ -126,17 +126,20 @@ class StatementReader:
             raise scope.error(
                 node, f"`{node.name}` outlives the call; declare it outside the loops"
             )
-        if variable.shape[:1] == (None,) and not isinstance(node.init, c_ast.InitList):
-            raise scope.error(node, f"`{node.name}` is a pointer; index the array itself")
+        is_listed = isinstance(node.init, c_ast.InitList) and len(variable.shape) == 1
+        if variable.shape[:1] == (None,) and not is_listed:
+            raise scope.error(node, f"`{node.name}` needs an extent; a pointer is not affine")
         if names(*filter(None, variable.shape)) & {*scope.site.counters}:
             raise scope.error(node, f"the extent of `{node.name}` may not depend on a counter")
         variable = replace(variable, scratch=True, const=variable.const and bool(variable.shape))
         if node.init and variable.shape:
-            if any(isinstance(part, c_ast.ID) for part in walk(node.init)) or (
-                scope.site.loops and not variable.const
-            ):
+            if any(
+                isinstance(part, c_ast.ID | c_ast.NamedInitializer) for part in walk(node.init)
+            ) or (scope.site.loops and not variable.const):
                 raise scope.error(node, f"fill `{node.name}` with a loop, or make it a const table")
-            variable = replace(variable, initialiser=" ".join(source_text(node.init).split()))
+            values = " ".join(source_text(node.init).split())
+            shape = (variable.shape[0] or Number(len([*node.init])), *variable.shape[1:])
+            variable = replace(variable, shape=shape, initialiser=f"{{{values}}}")
         elif node.init:
             self.assign(Element(variable.name), "=", scope.value(node.init), node)
         scope.variables[variable.name] = variable

@@ -38,7 +38,7 @@ def walk(*nodes: Node) -> Iterator[Node]:
 class Function:
     name: str
     pieces: list[Piece]
-    node: Node | BadInput  # the error, if it can't be parsed
+    node: Node  # or the BadInput, if it can't be parsed
 
     @cached_property
     def text(self) -> str:
