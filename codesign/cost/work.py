@@ -26,7 +26,8 @@ FILL_RESTART_CYCLES = 2
 HANDSHAKE_CYCLES = 3
 
 # A long loop is cut to its first tiles, the last of which stands for the middle, and its last.
-_HEAD_TILES, _TAIL_TILES = 3, 2
+# Around other loops, in whose course the buffers settle, fewer will do.
+_SAMPLES, _OUTER_SAMPLES = (3, 2), (2, 1)
 
 Sample = tuple[int, int, int]  # a tile's start and size along one loop, and how many it stands for
 
@@ -113,19 +114,41 @@ def least_rows_read(axis: Axis) -> float:
 
 
 @lru_cache(maxsize=1 << 14)
-def sampled_tiles(extent: int, size: int) -> tuple[Sample, ...]:
+def sampled_tiles(
+    extent: int, size: int, samples: tuple[int, int] = _SAMPLES
+) -> tuple[Sample, ...]:
     """The tiles that stand for a loop."""
-    count = ceil_div(extent, size)
-    skipped = max(0, count - _HEAD_TILES - _TAIL_TILES)
-    some = [*range(min(count, _HEAD_TILES)), *range(_HEAD_TILES + skipped, count)]
+    count, (head, tail) = ceil_div(extent, size), samples
+    skipped = max(0, count - head - tail)
+    some = [*range(min(count, head)), *range(head + skipped, count)]
     return tuple(
-        (i * size, min(size, extent - i * size), 1 + skipped * (i == _HEAD_TILES - 1)) for i in some
+        (i * size, min(size, extent - i * size), 1 + skipped * (i == head - 1)) for i in some
     )
+
+
+def _sampled_loops(nest: Nest, tile: Tile, position: list[int]) -> list[tuple[Sample, ...]]:
+    """Outermost first."""
+    loops: list[tuple[Sample, ...]] = []
+    inner_steps = 1
+    for i in reversed(position):
+        axis = {2: nest.rows, 3: nest.columns}.get(i)
+        few = inner_steps >= sum(_SAMPLES) and not (axis and _pads_inner_tiles(axis, tile[i]))
+        loops.insert(
+            0, sampled_tiles(nest.extents[i], tile[i], _OUTER_SAMPLES if few else _SAMPLES)
+        )
+        inner_steps *= len(loops[0])
+    return loops
+
+
+def _pads_inner_tiles(axis: Axis, size: int) -> bool:
+    last_start = (axis.size - 1) // size * size
+    end = (last_start - 1) * axis.stride + axis.reach - axis.padding
+    return size * axis.stride < axis.padding or end > axis.source_size
 
 
 def steps(nest: Nest, platform: Platform, tiling: Tiling) -> list[Step]:
     position = [Tile._fields.index(loop) for loop in tiling.order]
-    loops = [sampled_tiles(nest.extents[i], tiling.tile[i]) for i in position]
+    loops = _sampled_loops(nest, tiling.tile, position)
     of_groups, of_outputs, of_rows, of_columns, of_channels = map(position.index, range(5))
     input_level, weight_level = tiling.input_level, tiling.weight_level
     rows_read, columns_read = (
