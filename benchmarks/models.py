@@ -26,15 +26,11 @@ from codesign.ir.reference import run_model
 from codesign.ir.storage import load_graph
 from codesign.workloads import quantise_workload
 from codesign.workloads.catalogue import open_model
+from tests.support.onnx_models import ROOMY_ACCELERATOR, random_model
 from tests.support.onnx_models import detector as detector_file
-from tests.support.onnx_models import random_model
 from tests.support.onnx_oracle import noise_for, runtime
 from tests.support.photographs import CLASSES, photograph
 
-ACCELERATOR = (
-    "{m: 3, n: 16, k: 8, input_depth: 2048, weight_depth: 768, residual_depth: 1024, "
-    "bus_bits: 64, epilogue_lanes: 4, packed: true, keep_depth: 8192}"
-)
 MINILM = "Xenova/all-MiniLM-L6-v2"
 TOKENS = 32
 LEAST_COSINE = 0.99
@@ -53,7 +49,7 @@ class Project:
     def __init__(self, folder: Path, workload: str | Path, **options: Any) -> None:
         self._folder, self._path = folder, folder / "project"
         accelerator = folder / "accelerator.yaml"
-        accelerator.write_text(ACCELERATOR)
+        accelerator.write_text(ROOMY_ACCELERATOR)
         codesign.generate(workload=workload, accelerator=accelerator, out=self._path, **options)
         self.graph = graph = load_graph(self._path / "model")
         self.starts = sum(not hasattr(step, "kind") for step in graph.steps)

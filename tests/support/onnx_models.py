@@ -6,6 +6,12 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+# Its buffers hold the pooling windows of real models.
+ROOMY_ACCELERATOR = (
+    "{m: 3, n: 16, k: 8, input_depth: 2048, weight_depth: 768, residual_depth: 1024, "
+    "bus_bits: 64, epilogue_lanes: 4, packed: true, keep_depth: 8192}"
+)
+
 
 class Net:
     """`net.Relu(x)` appends a node and gives its output. An array among the inputs is stored."""

@@ -1,6 +1,7 @@
 """The built-in networks, and ResNet-18's weights."""
 
 import os
+import socket
 import subprocess
 import sys
 
@@ -93,14 +94,16 @@ def test_offline_it_explores_and_says_how_to_supply_the_weights(tmp_path):
         "print(load_workload('resnet').macs)\n"
         "quantise_workload('resnet')"
     )
-    offline = {
-        "HF_HUB_OFFLINE": "1",
-        "HF_HUB_CACHE": str(tmp_path),
-        "CODESIGN_RESNET18_WEIGHTS": "",
-    }
-    run = subprocess.run(
-        [sys.executable, "-c", script], env=os.environ | offline, capture_output=True, text=True
-    )
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # it never listens, so the hub cannot be reached
+        offline = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path),
+            "no_proxy": "127.0.0.1",
+            "CODESIGN_RESNET18_WEIGHTS": "",
+        }
+        command = [sys.executable, "-c", script]
+        run = subprocess.run(command, env=os.environ | offline, capture_output=True, text=True)
     assert run.stdout == "1814073344\n"
     for words in (
         "MissingTool",

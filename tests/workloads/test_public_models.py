@@ -7,6 +7,7 @@ import pytest
 import codesign
 from codesign.ir.reference import run_model
 from codesign.workloads import quantise_workload
+from tests.support.onnx_models import ROOMY_ACCELERATOR
 from tests.support.onnx_oracle import (
     noise_for,
     runtime,
@@ -14,10 +15,6 @@ from tests.support.onnx_oracle import (
     steps_from_qdq_layers,
 )
 
-ACCELERATOR = (
-    "{m: 3, n: 16, k: 8, input_depth: 2048, weight_depth: 768, residual_depth: 1024, "
-    "bus_bits: 64, epilogue_lanes: 4, packed: true, keep_depth: 8192}"
-)
 # The published MACs, and the number of convolutions and matrix products.
 FIGURES = {
     "zigzag/resnet18.onnx": (1_814_073_344, 21),
@@ -53,7 +50,7 @@ def test_it_has_its_published_macs_and_explores(name, files, tmp_path):
 def simulated(path, array, folder, **options):
     np.save(folder / "input.npy", array)
     project, accelerator = folder / "project", folder / "accelerator.yaml"
-    accelerator.write_text(ACCELERATOR)
+    accelerator.write_text(ROOMY_ACCELERATOR)
     codesign.generate(workload=path, accelerator=accelerator, out=project, **options)
     result = codesign.run(project, input=folder / "input.npy", output=folder / "output.npz")
     assert result["matches_reference"]
