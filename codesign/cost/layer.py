@@ -41,11 +41,13 @@ class LayerCost(NamedTuple):
 
 
 def layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
-    return _layer_cost(nest, platform.datapath, tiling)
+    return _layer_cost(
+        nest, platform.datapath, tiling, nest.residual * platform.accelerator.residual_depth
+    )
 
 
 @lru_cache(maxsize=1 << 15)
-def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
+def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling, residual_depth: int) -> LayerCost:
     a = platform.accelerator
     steps = work.steps(nest, platform, tiling)
     starts = timeline.start_times(
@@ -53,6 +55,7 @@ def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling) -> LayerCost:
         a.weight_ports,
         latency_cycles=platform.dram_latency_cycles + ASK_CYCLES,
         queue_dram_cycles=work.dram_cycles(platform, BURST_WORDS, OUTSTANDING_BURSTS),
+        residual_bytes=residual_depth * a.bus_bytes,
     )
 
     cycles, dram = starts[0], 0.0

@@ -21,17 +21,23 @@ class _Load(NamedTuple):
     step: int
     is_residual: bool  # which the array needs to finish the step, but not to start it
     frees_after: float  # steps that the array must be through with
+    delay: float  # after the start of the step that lets its instruction in
     job: Job
 
 
 def start_times(
-    steps: Sequence[Step], weight_ports: int, latency_cycles: float, queue_dram_cycles: float
+    steps: Sequence[Step],
+    weight_ports: int,
+    latency_cycles: float,
+    queue_dram_cycles: float,
+    residual_bytes: int,
 ) -> list[float]:
     """The cycle at which the array starts on each step, and then that at which it ends.
 
     While the DRAM has time to spare, each port reads ahead, by up to `queue_dram_cycles` of it.
+    `residual_bytes` is the size of that queue.
     """
-    queues = [iter(queue) for queue in _queues(steps)]
+    queues = [iter(queue) for queue in _queues(steps, latency_cycles, residual_bytes)]
     heads = [next(queue) for queue in queues]
     starts: list[float] = []
     started = released = 0  # steps that the array has begun, and whose buffers it is through with
@@ -62,7 +68,7 @@ def start_times(
                 reading.append(port)
             elif asked_by >= started:
                 ahead[port] = 0.0
-            elif asked_by >= 0 and (delay := starts[asked_by] + latency_cycles - now) > _DONE:
+            elif asked_by >= 0 and (delay := starts[asked_by] + load.delay - now) > _DONE:
                 ahead[port], wait = 0.0, min(wait, delay)
             else:
                 reading.append(port)
@@ -108,20 +114,27 @@ def start_times(
                     heads[port] = next(queues[port])
 
 
-def _queues(steps: Sequence[Step]) -> tuple[list[_Load], list[_Load]]:
+def _queues(
+    steps: Sequence[Step], latency_cycles: float, residual_bytes: int
+) -> tuple[list[_Load], list[_Load]]:
     inputs, weights = [], []
     # The start of the last step that loaded frees the other half of the ping-pong.
     last_inputs = last_weights = 0
+    delay = latency_cycles
     for index, step in enumerate(steps):
         if step.inputs:
-            inputs.append(_Load(index, False, last_inputs, step.inputs))
+            inputs.append(_Load(index, False, last_inputs, delay, step.inputs))
             last_inputs = index
-        if step.product.residual:
-            inputs.append(_Load(index, True, 0, step.product.residual))
+        if residual := step.product.residual:
+            inputs.append(_Load(index, True, 0, delay, residual))
+            # It holds the port until the step before has made room for all of it in the queue.
+            before = steps[index - 1].product.compute
+            share = (before.bytes + residual.bytes - residual_bytes) / (before.bytes or inf)
+            delay = max(latency_cycles, share * before.cycles)
         if step.loads_weights:
-            weights.append(_Load(index, False, last_weights, step.product.weights))
+            weights.append(_Load(index, False, last_weights, latency_cycles, step.product.weights))
             last_weights = index
-    end = _Load(len(steps), False, inf, Job(0, 0, 0))
+    end = _Load(len(steps), False, inf, 0, Job(0, 0, 0))
     return [*inputs, end], [*weights, end]
 
 

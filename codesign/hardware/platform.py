@@ -49,7 +49,7 @@ class Platform:
 
     @cached_property
     def datapath(self) -> "Platform":
-        """With the least of every memory. A tile that fits takes as long on either."""
+        """With the least of every memory: the key of caches of what they make no difference to."""
         a = self.accelerator
         widths = {key: getattr(a, key) for key in ("bus_bits", "weight_ports", "epilogue_lanes")}
         return Platform(Accelerator(a.m, a.n, a.k, 2, 2, **widths), self.board, self.clock_mhz)
