@@ -2,7 +2,6 @@
 format: 1
 input_depth: [512, 1024, 2048, 4096]
 weight_depth: [256, 768, 1536, 3072]
-residual_depth: [512, 2048]
 weight_ports: [1, 2]
 epilogue_lanes: [1, 2, 4]
 keep_depth: [0, 8192, 16384]

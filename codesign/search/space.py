@@ -84,7 +84,7 @@ def default_space(board: Board) -> Space:
             "k": (4, 8, 16, 32),
             "input_depth": _BUFFER_DEPTHS,
             "weight_depth": _BUFFER_DEPTHS,
-            "residual_depth": (512, 1024, 2048, 4096),
+            "residual_depth": (512, 2048),
             "bus_bits": widths,
             "weight_ports": (1, 2, 3),
             "epilogue_lanes": tuple(lanes for lanes in (1, 2, 4, 8, 16) if 8 * lanes <= widths[-1]),
