@@ -32,7 +32,7 @@ def cached_graph(
     with suppress(BadInput):
         return load_graph(folder)
     graph = make()
-    if graph.labels:  # or else they are asked for again next time
+    if graph.labels and not graph.labels[0].isdigit():  # or the names are asked for next time
         for stale in folder.parent.glob(f"{name}-*"):
             shutil.rmtree(stale, ignore_errors=True)
         with suppress(BadInput):

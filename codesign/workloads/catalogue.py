@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from codesign.workloads.zoo.convolutional import googlenet, mobilenet_v2, squeez
 from codesign.workloads.zoo.resnet import resnet
 
 SUFFIX = ".onnx"
+MOST_CLASSES = 100_000
 IMAGENET = {
     "resize": 235,
     "interpolation": "bicubic",
@@ -62,10 +64,11 @@ class Model:
         sizes = {**(self.built_in.sizes if self.built_in else {}), **(sizes or {})}
         keep_float = [keep_float] if isinstance(keep_float, str) else keep_float or ()
         network = read_model(self.proto, self.name, self.store, sizes, keep_float)
+        network = replace(network, labels=self.labels or _numbered_classes(network))
         if self.built_in is None or self.built_in.preprocess is None:
             return network
         preprocess = describe(self.built_in.preprocess, network.model_inputs[0], self.name)
-        return replace(network, preprocess=preprocess, labels=self.labels)
+        return replace(network, preprocess=preprocess)
 
 
 def built_in_name(workload: object) -> str | None:
@@ -102,6 +105,16 @@ def _built_in(name: str, need_weights: bool, progress: Progress) -> Model:
         weights = pretrained_weights(name, entry.repository, progress)
         labels = imagenet_labels(progress)
     return Model(name, entry.model(weights), TensorStore(name, None, need_weights), entry, labels)
+
+
+def _numbered_classes(network: Network) -> tuple[str, ...] | None:
+    """A first output that is one vector, and shorter than the input, is taken for class scores."""
+    host = network.host
+    shape = (host.values[host.outputs[0]] if host else network.outputs[0]).shape
+    count, is_vector = prod(shape), sum(length > 1 for length in shape) == 1
+    if is_vector and count <= MOST_CLASSES and count < prod(network.model_inputs[0].shape):
+        return tuple(map(str, range(count)))
+    return None
 
 
 def _not_found(path: Path) -> BadInput:

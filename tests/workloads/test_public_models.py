@@ -47,16 +47,15 @@ def test_it_has_its_published_macs_and_explores(name, files, tmp_path):
     assert front["designs"]
 
 
-def simulated(path, array, folder, **options):
+def simulated_class(path, array, folder, **options):
     np.save(folder / "input.npy", array)
     project, accelerator = folder / "project", folder / "accelerator.yaml"
     accelerator.write_text(ROOMY_ACCELERATOR)
     codesign.generate(workload=path, accelerator=accelerator, out=project, **options)
-    result = codesign.run(project, input=folder / "input.npy", output=folder / "output.npz")
+    result = codesign.run(project, input=folder / "input.npy")
     assert result["matches_reference"]
     assert result["fabric_macs"] == result["macs"]
-    with np.load(folder / "output.npz") as outputs:
-        return next(iter(outputs.values()))
+    return result["top"] and result["top"][0]["index"]
 
 
 @pytest.mark.parametrize("name", ["resnet", "kws_ref_model", "mobilenet_v1", "deep_autoencoder"])
@@ -69,18 +68,19 @@ def test_an_mlperf_tiny_model_runs_within_a_step_of_onnx_runtime(name, files, tm
     graph, distances = steps_from_own_model(path, {key: array})
     assert len(distances) == len(graph.layers)
     assert max(distances.values()) <= 1
-    output = simulated(path, array, tmp_path)
+    found = simulated_class(path, array, tmp_path)
+    assert (found is None) == (name == "deep_autoencoder")
     if name == "resnet":
-        assert output.argmax() == 3
+        assert found == 3
 
 
 def test_mnist_is_quantised_here_and_reads_its_digit(files, tmp_path):
     path, data = files / "qonnx/mnist-conv/model.onnx", files / "qonnx/mnist-conv/test_data_set_0"
     digit = onnx.numpy_helper.to_array(onnx.load_tensor(data / "input_0.pb"))
     (tmp_path / "levels.yaml").write_text("divisor: 1")
-    output = simulated(path, digit, tmp_path, preprocess=tmp_path / "levels.yaml")
+    found = simulated_class(path, digit, tmp_path, preprocess=tmp_path / "levels.yaml")
     (exact,) = runtime(path)({"Input3": digit}).values()
-    assert output.argmax() == exact.argmax() == 2
+    assert found == exact.argmax() == 2
     distances = steps_from_qdq_layers(path, {"Input3": digit}, [tmp_path / "input.npy"])
     assert len(distances) == 5
     assert max(distances.values()) <= 1

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from math import prod
-from typing import Any
 
 import numpy as np
 from onnx import TensorProto
@@ -90,7 +89,10 @@ def multiply(
     bias: Array | float = 0.0,
     raw: bool = False,
 ) -> Variable:
-    """`left @ right`. Where `right` is a stack of matrices, each is a group of one layer."""
+    """`left @ right`. Where `right` is a stack of matrices, each is a group of one layer.
+
+    `gain` and `bias` are for a constant `right`.
+    """
     (vectors, inputs), outputs = left.shape[-2:], right.shape[-1]
     if right.shape[-2] != inputs:
         raise Unsupported(f"it multiplies the shapes {list(left.shape)} and {list(right.shape)}")
@@ -108,30 +110,31 @@ def multiply(
     left_order = order if groups > 1 else range(len(left.shape))
     right_order = (*range(len(right.shape) - 2), len(right.shape) - 1, len(right.shape) - 2)
     rows, columns, depth = Window(), Window(pixels), inputs
-    fields: dict[str, Any] = {"gain": gain, "bias": bias}
+    source_shape = (1, pixels, groups * inputs)
 
     if isinstance(right, Variable):
         operator = convolution(rows, columns, inputs, outputs, groups)
-        source = builder.private_tensor(left, left_order, (1, pixels, groups * inputs))
-        size = operator.shape(operator.operands[1])
-        fields["weights_tensor"] = builder.private_tensor(right, right_order, size)
+        source = builder.private_tensor(left, left_order, source_shape)
+        second = builder.private_tensor(right, right_order, operator.shape(operator.operands[1]))
+        result = builder.add_layer(node, Part(operator, source, {"weights_tensor": second}), raw)
+        return builder.variable(result, shape, order)
+
+    matrix = builder.constant(right, "weights").transposed(right_order).reshaped((-1, inputs))
+    weights, steps = layer_weights(builder, matrix)
+    source, is_one_vector = left.base, left.on_fabric and pixels == groups == 1
+    if is_one_vector and prod(builder.shape(left)[:2]) <= MAX_WINDOW_TAPS:
+        # One window covers the tensor. The weights are put in the order that it is stored in.
+        height, width, depth = builder.shape(left)
+        rows, columns = Window(taps=height), Window(taps=width)
+        port = builder.port("", left)
+        weights = weights.reshape(-1, *port.shape).transpose(0, *(1 + x for x in port.axes))
+    elif groups == 1 and builder.is_as_stored(left) and builder.shape(left)[2] == inputs:
+        rows, columns = map(Window, builder.shape(left)[:2])
     else:
-        matrix = builder.constant(right, "weights").transposed(right_order).reshaped((-1, inputs))
-        weights, steps = layer_weights(builder, matrix)
-        source, is_one_vector = left.base, left.on_fabric and pixels == groups == 1
-        if is_one_vector and prod(builder.shape(left)[:2]) <= MAX_WINDOW_TAPS:
-            # One window covers the tensor. The weights are put in the order that it is stored in.
-            height, width, depth = builder.shape(left)
-            rows, columns = Window(taps=height), Window(taps=width)
-            port = builder.port("", left)
-            weights = weights.reshape(-1, *port.shape).transpose(0, *(1 + x for x in port.axes))
-        elif groups == 1 and builder.is_as_stored(left) and builder.shape(left)[2] == inputs:
-            rows, columns = map(Window, builder.shape(left)[:2])
-        else:
-            source = builder.tensor_of(left, left_order, (1, pixels, groups * inputs))
-        operator = convolution(rows, columns, depth, outputs, groups)
-        weights = weights.reshape(operator.shape(operator.operands[1]))
-        fields |= {"weights": weights, "gain": steps * gain}
+        source = builder.tensor_of(left, left_order, source_shape)
+    operator = convolution(rows, columns, depth, outputs, groups)
+    weights = weights.reshape(operator.shape(operator.operands[1]))
+    fields = {"weights": weights, "gain": steps * gain, "bias": bias}
     result = builder.add_layer(node, Part(operator, source, fields), raw)
     if rows.outputs > 1:  # the axes must tell the tensor's rows from its columns
         pixels_first = builder.variable(result, (rows.outputs, columns.outputs, outputs), range(3))
