@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codesign.cost import work
-from codesign.cost.layer import phase_cycles
+from codesign.cost.layer import drain_cycles, phase_cycles
 from codesign.hardware import buffers, isa
 from codesign.hardware.accelerator import OUTSTANDING_BURSTS, SCALE_BYTES, Accelerator
 from codesign.hardware.buffers import Count, ceil_div
@@ -145,7 +145,7 @@ def _figures(
         filling + scale_words + read_words * (latency / read_run),
         (output_words + written_words * (latency / written_run)),
     )
-    phase = phase_cycles(platform, kept.output)
+    phase = phase_cycles(platform, kept.output) + drain_cycles(nest, platform, channels)
     return (
         _needs(nest, a, tile, pixels, tile_weight_words),
         phase + np.maximum(np.maximum(steadily, loading), least_dram),

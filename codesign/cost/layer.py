@@ -6,6 +6,8 @@ from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
+import numpy as np
+
 from codesign.cost import timeline, work
 from codesign.hardware import isa
 from codesign.hardware.accelerator import BURST_WORDS, OUTSTANDING_BURSTS
@@ -92,9 +94,7 @@ def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling, residual_depth: 
     }
     limit = max(busy, key=busy.__getitem__)
 
-    # The last block's sums are still to be finished when the array stops.
-    block_beats = a.m * a.block_channels * nest.output_bytes // a.epilogue_lanes
-    drain = min(block_beats, work.block_cycles(nest, platform, tiling.tile.channels))
+    drain = int(drain_cycles(nest, platform, tiling.tile.channels))
     tensor_bytes = (inputs, residuals, outputs)
     inputs, residuals, outputs = (
         n * (not kept) for n, kept in zip(tensor_bytes, nest.kept, strict=True)
@@ -131,3 +131,10 @@ def phase_cycles(platform: Platform, output_kept: Count = True) -> Count:
     round_trips = (4 - output_kept) * platform.dram_latency_cycles
     fetch = 2 * isa.INSTRUCTION_BYTES // platform.accelerator.bus_bytes
     return round_trips + fetch + PIPELINE_CYCLES + (1 - output_kept) * BURST_WORDS
+
+
+def drain_cycles(nest: Nest, platform: Platform, channels: Count) -> Count:
+    """The epilogue starts a block after the array, or ends one after it: whichever is shorter."""
+    a = platform.accelerator
+    block_beats = a.m * a.block_channels * nest.output_bytes // a.epilogue_lanes
+    return np.minimum(block_beats, work.block_cycles(nest, platform, channels))

@@ -1,0 +1,108 @@
+"""Whole networks in Verilator, on the fastest design of each board's front.
+
+python -m benchmarks.networks resnet18      each board, with Yosys
+python -m benchmarks.networks resnet50 mobilenetv2
+python -m benchmarks.networks fusion        MobileNetV2 with and without it
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import codesign
+from benchmarks.resources import compare, fits
+from codesign.cost.resources import estimate_resources
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import load_board
+from codesign.hardware.platform import Platform
+from codesign.mapping.design import Design, best_design, restored
+from codesign.simulate.verilator import Simulation, simulate_image
+from codesign.workloads import quantise_workload
+from tests.support.programs import case_of
+
+CLOCKS_MHZ = {"pynq-z2": 142.86, "ultra96": 300, "kv260": 300}
+KEEP_BYTES = 2 << 20
+
+
+def fastest(workload: str, board: str, runs: Path) -> Design:
+    """With seeded weights, which take as long as any others."""
+    front = codesign.explore(
+        workload, board=board, clock=CLOCKS_MHZ[board], out=runs / f"{workload}-{board}"
+    )
+    (entry,) = (entry for entry in front["designs"] if entry["id"] == front["fastest"])
+    platform = Platform(Accelerator(**entry["accelerator"]), load_board(board), entry["clock_mhz"])
+    graph = quantise_workload(workload, random_weights=True)
+    return restored(graph, platform, entry["schedules"][graph.name])
+
+
+def simulated(design: Design) -> Simulation:
+    case = case_of(design)
+    simulation = simulate_image(design.platform, case.before, case.phases)
+    if wrong := case.wrong_outputs(simulation.after):
+        raise SystemExit(f"{design.graph.name} differs from the reference in {wrong}.")
+    return simulation
+
+
+def speed(workload: str, board: str, runs: Path, synthesise: bool) -> Iterator[str]:
+    design = fastest(workload, board, runs)
+    platform, a, cycles = design.platform, design.platform.accelerator, simulated(design).cycles
+    yield f"{workload} on {board} at {platform.clock_mhz:g} MHz: {asdict(a)}"
+    yield (
+        f"  simulated, bit for bit: {cycles:,} cycles, {cycles / platform.clock_mhz / 1e3:.2f} ms, "
+        f"{design.graph.macs / cycles / a.macs_per_cycle:.1%} of the multipliers busy"
+    )
+    yield f"  estimated: {design.cycles:,} cycles ({design.cycles / cycles - 1:+.2%})"
+    if synthesise:
+        result = compare(platform)
+        verdict = "fits" if fits(result.found, platform.board) else "DOES NOT FIT"
+        yield f"  synthesised: {result.found}, {verdict}; longest path {result.longest_path_ns} ns"
+
+
+def fusion(runs: Path) -> Iterator[str]:
+    """On the fastest design's array, with all the board's URAM for `keep`."""
+    design = fastest("mobilenetv2", "kv260", runs)
+    graph, board = design.graph, design.platform.board
+    a = replace(design.platform.accelerator, keep_depth=0, keep_ram="bram")
+    plain = replace(design.platform, accelerator=a)
+    a = replace(a, weight_depth=min(a.weight_depth, 256), weight_ram="bram")
+    keeping = replace(
+        plain, accelerator=replace(a, keep_depth=KEEP_BYTES // a.bus_bytes, keep_ram="uram")
+    )
+    for name, platform, traffic_weight in (
+        ("unfused, fastest", plain, 0.01),
+        ("unfused, least traffic", plain, 100),
+        ("fused", keeping, 0.3),
+    ):
+        simulation = simulated(best_design(graph, platform, traffic_weight, method="exact"))
+        verdict = "fits" if fits(estimate_resources(platform), board) else "DOES NOT FIT"
+        yield (
+            f"{name}: {simulation.cycles:,} cycles and "
+            f"{simulation.read_bytes + simulation.written_bytes:,} bytes, simulated, on "
+            f"{asdict(platform.accelerator)}, which {verdict} by the estimate"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "parts", nargs="+", choices=["resnet18", "resnet50", "mobilenetv2", "fusion"]
+    )
+    parser.add_argument("--runs", type=Path, help="keeps the searches here, to use again")
+    options = parser.parse_args()
+    with TemporaryDirectory() as scratch:
+        runs = options.runs or Path(scratch)
+        for part in options.parts:
+            for board in CLOCKS_MHZ if part == "resnet18" else ["kv260"]:
+                lines = (
+                    fusion(runs)
+                    if part == "fusion"
+                    else speed(part, board, runs, part == "resnet18")
+                )
+                for line in lines:
+                    print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
