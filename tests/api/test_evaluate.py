@@ -102,7 +102,8 @@ def test_the_figures_follow_from_the_saved_outputs(folder):
 
 def test_it_shows_where_the_loss_is_and_keep_float_mends_it(folder):
     before = evaluate(folder)
-    assert (before["agreement"], before["accuracy"]) == (None, None)
+    assert before["agreement"] < 1
+    assert before["accuracy"] is None
     first, _, last = before["layers"]
     assert first["error"] == first["own_error"] < 0.02
     assert last["own_error"] > 10 * first["own_error"]
