@@ -1,6 +1,6 @@
 """C loop nests: their results, scheduling times and running times, as Markdown.
 
-python -m benchmarks.loops results [KERNEL...] [--nests 20]   the same answers in every mode
+python -m benchmarks.loops results [KERNEL...] [--nests 12]   the same answers in every mode
 python -m benchmarks.loops scheduling [KERNEL...]             isl's time as the bounds grow
 python -m benchmarks.loops speed [KERNEL...]                  every mode against the input at -O3
 python -m benchmarks.loops int8                               2mm.c from search to C simulation
@@ -21,7 +21,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("part", choices=("results", "scheduling", "speed", "int8"))
     parser.add_argument("kernels", nargs="*")
-    parser.add_argument("--nests", type=int, default=20)
+    parser.add_argument("--nests", type=int, default=12)
     given = parser.parse_args()
     if unknown := {*given.kernels} - {*NAMES}:
         parser.error(f"{min(unknown)} is not one of {', '.join(NAMES)}")

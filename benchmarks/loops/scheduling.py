@@ -13,9 +13,9 @@ FLAT, TENTH = 1.5, 10
 
 
 def schedule_ms(path: Path, trick: str) -> float | None:
-    """The least of three, or None past the time limit."""
+    """The least of a few, or None past the time limit."""
     times: list[float] = []
-    while len(times) < 3 and sum(times) < 150:
+    while len(times) < 6 and sum(times) < 50:
         result = codesign.loops(
             path, out=path.with_name("out.c"), trick=trick, time_limit_s=LIMIT_S
         )
@@ -45,6 +45,6 @@ def report(names: Sequence[str], folder: Path) -> bool:
             f"{kernel.name}: `on` varies by {max(on) / min(on):.2f}×, and is quicker than `off` by "
             f"{', '.join(f'{gain:.1f}×' for gain in gains)}."
         )
-        is_met &= max(on) / min(on) <= FLAT and gains[-1] >= TENTH
-    print("", *verdicts, f"Targets: within {FLAT}×, and {TENTH}× at the largest bounds.", sep="\n")
+        is_met &= max(on) / min(on) <= FLAT and min(gains[1:]) >= TENTH
+    print("", *verdicts, f"Targets: within {FLAT}×, and {TENTH}× from {BOUNDS[1]:,} up.", sep="\n")
     return is_met

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from math import isclose
 from pathlib import Path
 from statistics import median_high
 
@@ -15,6 +16,7 @@ from codesign.polyhedral.planning import Plan, Recipe, plan
 from codesign.polyhedral.program import Program, analyse
 from codesign.polyhedral.scheduler import Unscheduled
 from codesign.polyhedral.stopwatch import Stopwatch, Unmeasured, data_bytes
+from codesign.polyhedral.tree import has_tiles
 from codesign.workloads.c_kernel.syntax import INT, Kernel, Type
 
 INPUT = Recipe("input")
@@ -166,12 +168,25 @@ def _shortlist(candidates: list[Candidate]) -> list[Candidate]:
     """The few that their locality and parallelism make worth timing, best first."""
     original, *others = candidates
     ranked = sorted((each for each in others if not each.note), key=_cycles)
-    for place, each in enumerate(ranked):
+    kept: list[Candidate] = []
+    for each in ranked:
         if _cycles(each) > _cycles(original):
             each.note = "estimated slower than the input"
-        elif place >= _SHORTLIST or _cycles(each) > _HOPELESS * _cycles(ranked[0]):
+        elif twin := next((other for other in kept if _are_alike(each, other)), None):
+            each.note = f"estimated the same as {twin.recipe.name}"
+        elif len(kept) == _SHORTLIST or _cycles(each) > _HOPELESS * _cycles(ranked[0]):
             each.note = f"estimated slower than {ranked[0].recipe.name}"
-    return [each for each in ranked if not each.note]
+        else:
+            kept.append(each)
+    return kept
+
+
+def _are_alike(one: Candidate, other: Candidate) -> bool:
+    """The estimate misses much of what tiles gain, so it doesn't compare across that."""
+    assert one.plan and other.plan
+    return isclose(one.plan.cycles, other.plan.cycles, rel_tol=0.002) and (
+        has_tiles(one.plan.tree) == has_tiles(other.plan.tree)
+    )
 
 
 def _nest(program: Program, candidate: Candidate, type: Type, options: Options) -> Nest | None:

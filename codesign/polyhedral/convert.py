@@ -144,11 +144,10 @@ def from_ast(node: isl.AstExpr, counters: Mapping[str, Expression] | None = None
     return simplified(reduce(lambda left, right: apply(_SIGNS[operation], left, right), operands))
 
 
-def from_function(function: isl.PwAff, context: isl.Set) -> Expression:
-    """A function of the sizes, which is 0 where it has no value."""
-    zero = isl.PwAff.zero_on_domain(isl.LocalSpace.from_space(function.get_domain_space()))
-    total = function.union_add(zero).gist_params(context).coalesce()
-    return from_ast(isl.AstBuild.from_context(context).expr_from_pw_aff(total))
+def from_function(function: isl.PwAff) -> Expression:
+    """A function of the sizes. Where it has no value, the expression may have any."""
+    build = isl.AstBuild.from_context(function.domain().params())
+    return from_ast(build.expr_from_pw_aff(function.coalesce()))
 
 
 def from_condition(sizes: isl.Set, context: isl.Set) -> Expression:

@@ -12,10 +12,12 @@ from codesign.polyhedral.nest import For, Nest, Run, as_lines, loop_head, mentio
 from codesign.polyhedral.pipelines import Factors, Pipeline, banking, bram18, extents, profile
 from codesign.polyhedral.program import Program
 from codesign.polyhedral.source import block, indented
-from codesign.workloads.c_kernel.algebra import ONE, evaluate
+from codesign.workloads.c_kernel.algebra import ONE, affine, evaluate
 from codesign.workloads.c_kernel.printing import as_c, declaration
 from codesign.workloads.c_kernel.syntax import (
     INT,
+    MAX,
+    MIN,
     Element,
     Expression,
     Name,
@@ -158,7 +160,9 @@ class _Writer:
 
     def _about(self) -> str:
         fixed = [f"{name} == {value}" for name, value in self.kernel.fixed.items()]
-        needs = " and ".join([*fixed, *map(as_c, self.program.valid)])
+        ends = ((self.program.rows[name].end, port) for name, port in self.ports.items())
+        room = (apply("<=", end, Number(extents(port)[0])) for end, port in ends if names(end))
+        needs = " and ".join(dict.fromkeys([*fixed, *map(as_c, (*self.program.valid, *room))]))
         return (
             f"{self.kernel.name} for Vitis HLS, as `codesign loops` scheduled it. The arrays must "
             f"not overlap{f', and it needs {needs}' if needs else ''}."
@@ -200,6 +204,10 @@ class _Writer:
         ]
         for axis, extent in reversed(list(enumerate(extents(array)))):
             first, end = (Number(0), Number(extent)) if axis else (span.first, span.end)
+            first, end = (
+                affine(apply(MAX, first, Number(0))),
+                affine(apply(MIN, end, Number(extent))),
+            )
             head = loop_head(For(counters[axis], first, end, ONE, (), None), INT, self.spellings)
             label = self._label(f"{'load' if inwards else 'store'}_{name}_{axis}")
             count = [f"#pragma HLS loop_tripcount min=0 max={extent}"] * bool(names(first, end))

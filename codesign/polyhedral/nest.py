@@ -1,6 +1,6 @@
 """A schedule as C's loops, by way of isl's code generator."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import count
@@ -134,11 +134,12 @@ class _Builder:
         users = (
             s for s in self.statements.values() if any(a.array == temporary for a in s.accesses)
         )
-        spans = dict.fromkeys(self.program.ranges[each.name][counter] for each in users)
-        first = reduce(lambda a, b: affine(apply(MIN, a, b)), (span.first for span in spans))
-        return Span(
-            first, reduce(lambda a, b: affine(apply(MAX, a, b)), (span.end for span in spans))
-        )
+        spans = [self.program.ranges[each.name][counter] for each in users]
+
+        def extreme(sign: str, values: Iterable[Expression]) -> Expression:
+            return reduce(lambda a, b: affine(apply(sign, a, b)), dict.fromkeys(values))
+
+        return Span(extreme(MIN, (s.first for s in spans)), extreme(MAX, (s.end for s in spans)))
 
     def nodes(
         self, node: isl.AstNode, counters: Mapping[str, Expression], bands: Mapping[str, Band]

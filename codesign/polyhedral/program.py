@@ -88,7 +88,7 @@ def analyse(kernel: Kernel) -> Program:
 
     ranges = {
         each.name: {
-            counter: _span(polyhedra.domains[each.name], axis, polyhedra)
+            counter: _span(polyhedra.domains[each.name], axis)
             for axis, counter in enumerate(each.site.counters)
         }
         for each in statements
@@ -146,9 +146,9 @@ def _valid_sizes(
     return tuple(conjuncts(from_condition(valid, possible)))
 
 
-def _span(points: isl.Set, axis: int, polyhedra: Polyhedra) -> Span:
-    first = from_function(points.dim_min(axis), polyhedra.context)
-    last = from_function(points.dim_max(axis), polyhedra.context)
+def _span(points: isl.Set, axis: int) -> Span:
+    first = from_function(points.dim_min(axis))
+    last = from_function(points.dim_max(axis))
     return Span(first, simplified(apply("+", last, ONE)))
 
 
@@ -162,7 +162,7 @@ def _footprints(kernel: Kernel, polyhedra: Polyhedra) -> tuple[dict[str, Span], 
         if reached.is_empty():
             rows[name] = Span(Number(0), Number(0))
             continue
-        rows[name] = _span(isl.Set.from_union_set(reached), 0, polyhedra)
+        rows[name] = _span(isl.Set.from_union_set(reached), 0)
         if not writes.is_empty() and polyhedra.flow(name).get_may_no_source().is_empty():
             axes = [f"axis {n}" for n in range(len(variable.shape))]
             ends = (variable.shape[0] or rows[name].end, *filter(None, variable.shape[1:]))

@@ -43,12 +43,12 @@ def schedule(
     options = isl.DEFAULT_CONTEXT
     options.set_schedule_serialize_sccs(int(not fuse))
     options.set_schedule_maximize_band_depth(1)
-    started = time.process_time()
+    started = time.thread_time()  # the process's clock is coarse while the time limit is set
     try:
         root = constraints.compute_schedule().get_root()
     except isl.Error:
         raise Unscheduled("isl found no schedule") from None
-    elapsed_ms = 1e3 * (time.process_time() - started)
+    elapsed_ms = 1e3 * (time.thread_time() - started)
     numbers = {name: Number(value) for name, value in values.items()}
     return _tree(root.child(0), polyhedra, numbers), elapsed_ms
 

@@ -1,7 +1,8 @@
 /* Times loops_call(), which is compiled apart with the kernel.
 
    Usage: timer SECONDS cpu|wall. A signal ends it if the first call takes longer than SECONDS by
-   that clock. It prints the wall and CPU seconds of one call, on a line for each batch of calls. */
+   that clock. It prints the wall and CPU seconds of one call, on a line for each batch of calls.
+   CPU time is the main thread's, since the process's clock is coarse while an alarm is set. */
 #define _GNU_SOURCE
 #include <stdint.h>
 #include <stdio.h>
@@ -54,9 +55,9 @@ int main(int count, char **arguments) {
   set_alarm(timer, atof(arguments[1]));
   double total_s = 0;
   for (long calls = 1, batches = 0; total_s < (batches < 3 ? 0.15 : 0.03);) {
-    const double wall = seconds(CLOCK_MONOTONIC), cpu = seconds(CLOCK_PROCESS_CPUTIME_ID);
+    const double wall = seconds(CLOCK_MONOTONIC), cpu = seconds(CLOCK_THREAD_CPUTIME_ID);
     for (long n = 0; n < calls; n++) loops_call();
-    const double cpu_s = seconds(CLOCK_PROCESS_CPUTIME_ID) - cpu;
+    const double cpu_s = seconds(CLOCK_THREAD_CPUTIME_ID) - cpu;
     const double wall_s = seconds(CLOCK_MONOTONIC) - wall;
     set_alarm(timer, 0);
     if (wall_s < 1e-3) { /* too short for the clocks */

@@ -76,6 +76,10 @@ def leaves(tree: Tree) -> list[str]:
     return [name for name, _ in paths(tree)]
 
 
+def has_tiles(tree: Tree) -> bool:
+    return any(band.is_tile for _, bands in paths(tree) for band in bands)
+
+
 def restricted(tree: Tree, statements: Collection[str]) -> Tree:
     """The order that `tree` gives to some of its statements."""
     if isinstance(tree, Band):

@@ -128,7 +128,9 @@ class StatementReader:
             )
         is_listed = isinstance(node.init, c_ast.InitList) and len(variable.shape) == 1
         if variable.shape[:1] == (None,) and not is_listed:
-            raise scope.error(node, f"`{node.name}` needs an extent; a pointer is not affine")
+            raise scope.error(
+                node, f"`{node.name}` has no extent; index the array itself, not a pointer"
+            )
         if names(*filter(None, variable.shape)) & {*scope.site.counters}:
             raise scope.error(node, f"the extent of `{node.name}` may not depend on a counter")
         variable = replace(variable, scratch=True, const=variable.const and bool(variable.shape))
