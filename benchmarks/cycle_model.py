@@ -1,8 +1,8 @@
 """Predicted cycles against Verilator's, on seeded pairs of accelerator and layer.
 
-    python -m benchmarks.cycle_model [--seed 100] [--accelerators 14] [--layers 16]
+    python -m benchmarks.cycle_model [--seed 200] [--accelerators 14] [--layers 16]
 
-Seeds below 100 were looked at while the model was written, so they prove nothing.
+Seeds below 200 were looked at while the model was written, so they prove nothing.
 """
 
 import argparse
@@ -98,9 +98,9 @@ def random_layer(seed: int) -> Graph:
     return b.graph(output, name=kind)
 
 
-def designs(seed: int, layers: int) -> Iterator[Design]:
+def designs(platform: Platform, seed: int, layers: int) -> Iterator[Design]:
     """One accelerator's layers, each with the schedule that the search would give it."""
-    platform, random = random_platform(seed), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
     while layers:
         graph = random_layer(int(random.integers(2**31)))
         try:
@@ -121,12 +121,16 @@ def simulated(design: Design) -> Pair:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=200)
     parser.add_argument("--accelerators", type=int, default=14)
     parser.add_argument("--layers", type=int, default=16)
     options = parser.parse_args()
     seeds = range(options.seed, options.seed + options.accelerators)
-    pairs = [simulated(design) for seed in seeds for design in designs(seed, options.layers)]
+    pairs = [
+        simulated(design)
+        for seed in seeds
+        for design in designs(random_platform(seed), seed, options.layers)
+    ]
     pairs = [pair for pair in pairs if pair.simulated_cycles >= 10_000]
 
     print("| limited by | pairs | mean error | worst error |\n|---|--:|--:|--:|")

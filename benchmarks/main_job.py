@@ -45,9 +45,7 @@ def main() -> None:
             path = photograph(name)
             label = f"run on {path.name}" + ("" if number else ", with the C++ build")
             result = timed(label, "run", "project", "--input", path)
-            print(
-                f"  {result['top'][0]['label']}; equals the reference: {result['matches_reference']}"
-            )
+            print(f"  {result['top'][0]['label']}; bit for bit: {result['matches_reference']}")
             if result["top"][0]["index"] != right or not result["matches_reference"]:
                 raise SystemExit(f"{path.name} should be of class {right}.")
 

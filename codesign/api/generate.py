@@ -50,8 +50,13 @@ def generate(
     check_output(out)
     schedule = origin = None
     if run is not None:
-        fixed = {"accelerator": accelerator, "board": board, "clock": clock, "size": sizes}
-        fixed |= {"layers": layers, "keep-float": keep_float, "no-fusion": not fusion}
+        fixed: dict[str, object] = {"accelerator": accelerator, "board": board, "clock": clock}
+        fixed |= {
+            "size": sizes,
+            "layers": layers,
+            "keep-float": keep_float,
+            "no-fusion": not fusion,
+        }
         for option in (option for option, value in fixed.items() if value):
             raise BadInput(f"A run has settled --{option}; leave it out, or leave out the run.")
         source, platform, schedule, design = _from_run(Path(run), design, workload)

@@ -110,7 +110,8 @@ def _buffer_fields(a: Accelerator, nest: Nest, tile: Tile) -> Fields:
         "outputs": (tile.outputs // a.block_channels, 0),
         "groups": (tile.groups, planes * plane_words),
     }
-    fields, travelled = {}, 0
+    fields: Fields = {}
+    travelled = 0
     for loop in isa.REPLAY_LOOPS:
         count, stride = loops[loop]
         fields |= {loop: count, f"{loop}_jump": isa.jump(stride - travelled, granule, a.m)}

@@ -84,9 +84,10 @@ def _pack_constants(design: Design, offset: int) -> tuple[bytes, list[_LayerCons
     found = []
     for index, layer in enumerate(design.graph.layers):
         table = constants.parameters_of(layer).table
-        parts = (constants.packed_weights(design, index), constants.packed_scales(design, index))
+        weights = add(constants.packed_weights(design, index))
+        scales = add(constants.packed_scales(design, index))
         found.append(
-            _LayerConstants(*map(add, parts), add(b"" if table is None else table.tobytes()))
+            _LayerConstants(weights, scales, add(b"" if table is None else table.tobytes()))
         )
     return bytes(packed), found
 

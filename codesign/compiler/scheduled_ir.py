@@ -1,14 +1,14 @@
 """The intrinsic calls in a scheduled TVM function, with the loops around each."""
 
 import operator
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from codesign.errors import BadInput
 
 Node = Any  # of TVM's IR
 
-_ARITHMETIC = {
+_ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "Add": operator.add,
     "Sub": operator.sub,
     "Mul": operator.mul,

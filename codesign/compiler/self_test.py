@@ -54,5 +54,6 @@ def _graph(platform: Platform, taps: int) -> Graph:
         "self_test",
         (Layer("self_test", operator, "x", "y", "x", parameters),),
         {"x": Tensor(shape, zero_point=3), "y": Tensor(shape)},
-        *((Port(name, name, shape, "int8", (0, 1, 2)),) for name in "xy"),
+        (Port("x", "x", shape, "int8", (0, 1, 2)),),
+        (Port("y", "y", shape, "int8", (0, 1, 2)),),
     )

@@ -85,7 +85,7 @@ def _figures(
     block, bus_bytes = a.block_channels, a.bus_bytes
     pixels = _pixels(nest.rows, nest.columns, nest.source_block, a.m, a.k, grid.rows, grid.columns)
     groups, outputs, channels = np.array(grid.depths, float).T[:, :, None]
-    tile = Tile(groups, outputs, pixels.rows, pixels.columns, channels)  # type: ignore[arg-type]
+    tile = Tile(groups, outputs, pixels.rows, pixels.columns, channels)
     output_tiles, split = np.ceil(nest.outputs / outputs), channels < nest.channels
     stored_tiles = np.ceil(nest.groups / groups) * output_tiles * pixels.tiles
     instructions = np.ceil(nest.channels / channels) * stored_tiles
@@ -165,7 +165,7 @@ def _needs(nest: Nest, a: Accelerator, tile: Tile, pixels: _Pixels, weight_words
     if nest.output_step[1] > 1:
         legal &= (tile.rows == 1) | (outputs == a.block_channels)
     if np.any(split := tile.channels < nest.channels):
-        legal &= ~split | (pixels.plane.pixel_blocks == 1)  # type: ignore[operator]
+        legal &= ~split | (pixels.plane.pixel_blocks == 1)
     return _Needs(
         np.where(legal, buffers.input_slots(nest, a, tile, pixels.plane), np.inf),
         weight_words,

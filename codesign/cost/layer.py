@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
@@ -18,7 +17,8 @@ from codesign.hardware.platform import Platform
 # The Verilog's pipelines, beside the DRAM's latency: 28 cycles from a phase's start to the array's
 # first step, and 40 from its last step to the phase's end.
 PIPELINE_CYCLES = 28 + 40
-ASK_CYCLES = 12  # from the array's taking an instruction to the first read for the one after next
+# An instruction is dealt once the one two before it has come through to the store.
+ASK_CYCLES = 12 + 40
 
 
 class Traffic(NamedTuple):
@@ -60,13 +60,13 @@ def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling, residual_depth: 
         residual_bytes=residual_depth * a.bus_bytes,
     )
 
-    cycles, dram = starts[0], 0.0
+    waiting = dram = ended = 0.0
     computing = epilogue = input_port = weight_port = 0.0
     array = inputs = weights = scale_words = residuals = outputs = instructions = 0
-    for (repeats, load, loads_weights, product), (start, end) in zip(
-        steps, pairwise(starts), strict=True
-    ):
-        cycles += repeats * (end - start)
+    for (repeats, load, loads_weights, product), start in zip(steps, starts, strict=False):
+        # A wait recurs as often as the step that waits, not the one before it.
+        waiting += repeats * (start - ended)
+        ended = start + product.compute.cycles
         instructions += repeats
         array += repeats * product.array_cycles
         epilogue += repeats * product.epilogue_cycles
@@ -75,7 +75,7 @@ def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling, residual_depth: 
         scale_words += repeats * product.scale_words
         outputs += repeats * product.compute.bytes
         if load:
-            input_port += repeats * load.cycles
+            input_port += repeats * (load.cycles + load.trailing_cycles)
             dram += repeats * load.dram_cycles
             inputs += repeats * load.bytes
         if product.residual:
@@ -86,6 +86,7 @@ def _layer_cost(nest: Nest, platform: Platform, tiling: Tiling, residual_depth: 
             weight_port += repeats * product.weights.cycles
             dram += repeats * product.weights.dram_cycles
             weights += repeats * product.weights.bytes
+    cycles = computing + waiting + starts[-1] - ended
     busy = {
         "array" if array >= epilogue else "epilogue": computing,
         "inputs": input_port,

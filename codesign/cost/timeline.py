@@ -45,6 +45,7 @@ def start_times(
     demand = [0.0, 0.0, 0.0]  # the share of the DRAM that full speed takes
     turns = [1.0, 1.0, 1.0]
     ahead, most_ahead = [0.0, 0.0], (queue_dram_cycles, weight_ports * queue_dram_cycles)
+    free_at = [0.0, 0.0]
     now = lead = 0.0
     while True:
         # Start the array, and then the ports, on whatever they can do now.
@@ -56,7 +57,7 @@ def start_times(
                     return [*starts, now]
                 if heads[_WEIGHTS].step > started and (inputs.step > started or inputs.is_residual):
                     product = steps[started].product
-                    left[_ARRAY], dram_cycles, _, turns[_ARRAY] = product.compute
+                    left[_ARRAY], dram_cycles, _, turns[_ARRAY], _ = product.compute
                     demand[_ARRAY] = dram_cycles / left[_ARRAY]
                     started, lead = started + 1, product.lead_cycles
                     starts.append(now)
@@ -73,7 +74,8 @@ def start_times(
             else:
                 reading.append(port)
                 if load.frees_after <= released:
-                    left[port], dram_cycles, _, turns[port] = load.job
+                    job_cycles, dram_cycles, _, turns[port], _ = load.job
+                    left[port] = job_cycles + max(0, free_at[port] - now)
                     demand[port] = dram_cycles / left[port]
                     ahead[port] = min(ahead[port], dram_cycles)
 
@@ -111,6 +113,7 @@ def start_times(
                 left[port] -= progress
                 if left[port] < _DONE:
                     left[port] = demand[port] = 0.0
+                    free_at[port] = now + heads[port].job.trailing_cycles
                     heads[port] = next(queues[port])
 
 

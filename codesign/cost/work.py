@@ -26,8 +26,8 @@ FILL_RESTART_CYCLES = 2
 HANDSHAKE_CYCLES = 3
 
 # A long loop is cut to its first tiles, the last of which stands for the middle, and its last.
-# Around other loops, in whose course the buffers settle, fewer will do.
-_SAMPLES, _OUTER_SAMPLES = (3, 2), (2, 1)
+# Around other loops, in whose course the buffers settle, fewer will do; with wide padding, more.
+_SAMPLES, _OUTER_SAMPLES, _PADDED_SAMPLES = (4, 1), (2, 1), (4, 3)
 
 Sample = tuple[int, int, int]  # a tile's start and size along one loop, and how many it stands for
 
@@ -37,6 +37,7 @@ class Job(NamedTuple):
     dram_cycles: float  # of the DRAM's whole bandwidth
     bytes: int
     turn_cycles: float = 1  # that the DRAM gives it in each round of the ports: a burst for each
+    trailing_cycles: float = 0  # for which the port stays busy afterwards, with the scales
 
 
 class Product(NamedTuple):
@@ -75,10 +76,11 @@ def _turn_cycles(platform: Platform, run_words: int) -> float:
     )
 
 
-def round_trip_cycles(platform: Platform, run_words: Count, runs: Count = 1) -> Count:
+def _round_trip_cycles(platform: Platform, run_words: int, runs: int = 1) -> float:
     """How long a port takes over those runs, with only so many bursts under way at once."""
     waits = ceil_div(run_words, BURST_WORDS) * (platform.dram_latency_cycles + HANDSHAKE_CYCLES)
-    return runs * (waits + run_words) / OUTSTANDING_BURSTS
+    spread = dram_cycles(platform, run_words) * (1 - 1 / max(1, run_words))  # first word to last
+    return float(runs * (waits + max(run_words, spread)) / OUTSTANDING_BURSTS)
 
 
 def block_cycles(nest: Nest, platform: Platform, channels: Count) -> Count:
@@ -115,7 +117,7 @@ def least_rows_read(axis: Axis) -> float:
 
 @lru_cache(maxsize=1 << 14)
 def sampled_tiles(
-    extent: int, size: int, samples: tuple[int, int] = _SAMPLES
+    extent: int, size: int, samples: tuple[int, int] = _PADDED_SAMPLES
 ) -> tuple[Sample, ...]:
     """The tiles that stand for a loop."""
     count, (head, tail) = ceil_div(extent, size), samples
@@ -132,10 +134,10 @@ def _sampled_loops(nest: Nest, tile: Tile, position: list[int]) -> list[tuple[Sa
     inner_steps = 1
     for i in reversed(position):
         axis = {2: nest.rows, 3: nest.columns}.get(i)
-        few = inner_steps >= sum(_SAMPLES) and not (axis and _pads_inner_tiles(axis, tile[i]))
-        loops.insert(
-            0, sampled_tiles(nest.extents[i], tile[i], _OUTER_SAMPLES if few else _SAMPLES)
-        )
+        samples = _OUTER_SAMPLES if inner_steps >= sum(_SAMPLES) else _SAMPLES
+        if axis and _pads_inner_tiles(axis, tile[i]):
+            samples = _PADDED_SAMPLES
+        loops.insert(0, sampled_tiles(nest.extents[i], tile[i], samples))
         inner_steps *= len(loops[0])
     return loops
 
@@ -152,7 +154,7 @@ def steps(nest: Nest, platform: Platform, tiling: Tiling) -> list[Step]:
     of_groups, of_outputs, of_rows, of_columns, of_channels = map(position.index, range(5))
     input_level, weight_level = tiling.input_level, tiling.weight_level
     rows_read, columns_read = (
-        {tile: loaded_span(axis, tile[0], tile[1], step)[:2] for tile in loops[which]}
+        {tile: loaded_span(axis, tile[0], tile[1], step)[1] for tile in loops[which]}
         for axis, which, step in (
             (nest.rows, of_rows, nest.row_step),
             (nest.columns, of_columns, 1),
@@ -169,12 +171,15 @@ def steps(nest: Nest, platform: Platform, tiling: Tiling) -> list[Step]:
         last = channel[0] + channel[1] == nest.channels
         if (work := products.get((*size, last))) is None:
             work = products[*size, last] = _product(nest, platform, Tile(*size), last)
+        loads_weights = not found or here[:weight_level] != previous[:weight_level]
         inputs = None
         if not found or here[:input_level] != previous[:input_level]:
-            key = (size, rows_read[row], columns_read[column])
+            key = (size, rows_read[row], columns_read[column], loads_weights)
             if (inputs := input_jobs.get(key)) is None:
-                inputs = input_jobs[key] = _input_job(nest, platform, Tile(*size), *key[1:], work)
-        loads_weights = not found or here[:weight_level] != previous[:weight_level]
+                others = (work.compute, work.weights) if loads_weights else (work.compute,)
+                inputs = input_jobs[key] = _input_job(
+                    nest, platform, Tile(*size), *key[1:3], work.scale_words, others
+                )
         repeats = group[2] * output[2] * row[2] * column[2] * channel[2]
         found.append(Step(repeats, inputs, loads_weights, work))
         previous = here
@@ -185,11 +190,13 @@ def _input_job(
     nest: Nest,
     platform: Platform,
     tile: Tile,
-    rows_read: tuple[int, ...],
-    columns_read: tuple[int, ...],
-    work: Product,
+    rows: int,
+    columns: int,
+    scale_words: int,
+    others: tuple[Job, ...],
 ) -> Job:
-    a, rows, columns = platform.accelerator, rows_read[1], columns_read[1]
+    """The load of a tile that reads so many `rows` and `columns`, while `others` go on."""
+    a = platform.accelerator
     planes = tile.groups * tile.channels // nest.source_block
     pixel_words = nest.source_block // a.bus_bytes
     run, runs = _merged_runs(
@@ -204,14 +211,25 @@ def _input_job(
     fill_cycles = planes * all_rows * all_columns * pixel_words + FILL_RESTART_CYCLES
     # Scales pass through the port while fill writes the padding at either end of the tile.
     padding = ((all_rows - rows) * all_columns + all_columns - columns) * pixel_words
-    fill_cycles += max(0, work.scale_words - padding - FILL_RESTART_CYCLES)
+    trailing = max(0, scale_words - padding - FILL_RESTART_CYCLES)
     if nest.kept.source:
-        return Job(fill_cycles, 0, run * runs * a.bus_bytes)
+        return Job(fill_cycles, 0, run * runs * a.bus_bytes, 1, trailing)
+
+    # A burst that finds the DRAM busy waits, on average, for half of the others' turn.
+    round_trips = _round_trip_cycles(platform, run, runs)
+    span = max(round_trips, *(job.cycles for job in others))
+    queueing = sum(min(1, job.dram_cycles / span) * job.turn_cycles / 2 for job in others)
+    round_trips += runs * ceil_div(run, BURST_WORDS) * queueing / OUTSTANDING_BURSTS
+    cycles = max(fill_cycles, round_trips)
+    port_cycles = max(
+        fill_cycles + trailing, round_trips + _round_trip_cycles(platform, scale_words)
+    )
     return Job(
-        max(fill_cycles, round_trip_cycles(platform, run, runs)),
+        cycles,
         dram_cycles(platform, run, runs),
         run * runs * a.bus_bytes,
         _turn_cycles(platform, run),
+        port_cycles - cycles,
     )
 
 
@@ -245,7 +263,7 @@ def _product(nest: Nest, platform: Platform, tile: Tile, last: bool) -> Product:
     if nest.output_step[1] > 1:
         run, runs = pixel_words, tile.rows * tile.columns * blocks
     stored_bytes, in_dram = run * runs * a.bus_bytes, dram_cycles(platform, run, runs)
-    round_trips = round_trip_cycles(platform, run, runs)
+    round_trips = _round_trip_cycles(platform, run, runs)
     scale_words = blocks * a.block_channels * SCALE_BYTES // a.bus_bytes
     epilogue_cycles = stored_bytes // a.epilogue_lanes + scale_words + EPILOGUE_RESTART_CYCLES
     dram += dram_cycles(platform, scale_words)

@@ -90,7 +90,7 @@ def _cheapest(found: _Candidates, group_costs: Count) -> list[int]:
 def _entries(found: _Candidates, group: int) -> list[int]:
     terms = slice(found.first_term[group], found.end_term[group])
     net = np.bincount(found.term_entries[terms], found.term_signs[terms])
-    return np.flatnonzero(net).tolist()  # type: ignore[no-any-return]
+    return np.flatnonzero(net).tolist()
 
 
 @lru_cache(maxsize=16)
@@ -134,9 +134,13 @@ def _candidates(graph: Graph, block: int) -> _Candidates:
         (number, sum(start < end for start, end in piece.spans), _rows(piece.spans), *piece.kept)
         for number, piece in entries
     ]
+    sizes, first_terms, end_terms = np.array([figures for _, *figures in groups]).T
     return _Candidates(
-        [group for group, *_ in groups],
-        *np.array([(group.start, *rest) for group, *rest in groups]).T,
+        groups=[group for group, *_ in groups],
+        starts=np.array([group.start for group, *_ in groups]),
+        keep_bytes=sizes,
+        first_term=first_terms,
+        end_term=end_terms,
         end_bounds=end_bounds,
         term_entries=np.array([entry for entry, _ in terms]),
         term_signs=np.array([sign for _, sign in terms]),

@@ -49,9 +49,9 @@ def plan_tensors(
     births: dict[str, int] = {}
     deaths: dict[str, int] = {}
     for name, first, last in _uses(graph, groups):
-        if (tensor := root(graph, name)) not in kept:
-            births[tensor] = min(first, births.get(tensor, first))
-            deaths[tensor] = max(last, deaths.get(tensor, last))
+        if (whole := root(graph, name)) not in kept:
+            births[whole] = min(first, births.get(whole, first))
+            deaths[whole] = max(last, deaths.get(whole, last))
 
     offsets: dict[str, int] = {}
     live: list[tuple[int, int, int]] = []  # start, end, last use
