@@ -56,9 +56,14 @@ def _products(mode: _Mode, platform: Platform) -> dict[str, tuple[Count, Count]]
     rows, columns = (
         x.ravel() for x in np.meshgrid(mode.grid.rows, mode.grid.columns, indexing="ij")
     )
-    plane = buffers.input_plane(nest, a, rows, columns)
-    tiles = ceil_div(nest.rows.size, rows) * ceil_div(nest.columns.size, columns)
-    whole_tiles = nest.rows.size * nest.columns.size / (rows * columns)  # ragged ones count in part
+    kinds = [
+        (row_count * column_count, buffers.input_plane(nest, a, height, width))
+        for row_count, height in _whole_and_last(nest.rows.size, rows)
+        for column_count, width in _whole_and_last(nest.columns.size, columns)
+    ]
+    tiles, plane = sum(count for count, _ in kinds), kinds[0][1]
+    pixel_blocks = sum(count * kind.pixel_blocks for count, kind in kinds)
+    filled_words = sum(count * kind.rows * kind.row_words for count, kind in kinds)
     output_tiles = ceil_div(nest.outputs, outputs)
     depth_tiles = ceil_div(nest.groups, groups) * output_tiles * ceil_div(nest.channels, channels)
     split, inputs_stay = channels[0] < nest.channels, ORDERS[mode.order] == INPUTS_STAY
@@ -69,7 +74,7 @@ def _products(mode: _Mode, platform: Platform) -> dict[str, tuple[Count, Count]]
     input_reads = 1 if inputs_stay and not split else output_tiles
     fill = (
         nest.groups * nest.channels // nest.source_block * input_reads,
-        whole_tiles * plane_cycles,
+        filled_words * (a.k // a.bus_bytes),
     )
     weight_words = buffers.weight_words(nest, a, nest.extents)
     weight_reads = tiles if inputs_stay or split else 1
@@ -80,7 +85,7 @@ def _products(mode: _Mode, platform: Platform) -> dict[str, tuple[Count, Count]]
     return {
         "array": (
             blocks * work.block_cycles(nest, platform, nest.channels),
-            whole_tiles * plane.pixel_blocks,
+            pixel_blocks,
         ),
         "restarts": (work.ARRAY_RESTART_CYCLES * depth_tiles, tiles),
         "epilogue": (stored_words * a.bus_bytes / a.epilogue_lanes, 1),
@@ -95,6 +100,11 @@ def _products(mode: _Mode, platform: Platform) -> dict[str, tuple[Count, Count]]
         "dram_weights": (weight_words * sum(a.stripes) * dram_word, weight_reads),
         "dram_results": (stored_words * results * dram_word, 1),
     }
+
+
+def _whole_and_last(extent: int, sizes: Count) -> list[tuple[Count, Count]]:
+    """How many tiles there are of each length."""
+    return [((extent - 1) // sizes, sizes), (1, (extent - 1) % sizes + 1)]
 
 
 class _Program:
