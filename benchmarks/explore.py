@@ -73,18 +73,18 @@ def scaling(folder: Path, usual: Run) -> bool:
 
 
 def kills(folder: Path, usual: Run) -> bool:
-    """Two kills in three come while trials are being stored; the rest may come during start-up."""
+    """Kills come at random points of the search, and every fourth while it is still catching up."""
     moments, journal, killed = random.Random(0), folder / "killed" / "study.log", 0
+    whole_bytes = (folder / "usual" / "study.log").stat().st_size
 
     def stored_bytes() -> int:
         return journal.stat().st_size if journal.exists() else 0
 
-    for number in range(KILLS):
-        before = stored_bytes()
+    for number, share in enumerate(sorted(moments.uniform(0, 0.95) for _ in range(KILLS))):
         process = start(journal.parent, "--jobs", str(2 + number % 2))
-        while number % 3 and stored_bytes() <= before and process.poll() is None:
+        while number % 4 and stored_bytes() < share * whole_bytes and process.poll() is None:
             time.sleep(0.01)
-        time.sleep(moments.uniform(0, usual.seconds / KILLS))
+        time.sleep(moments.uniform(0, 0.1 if number % 4 else 2))
         killed += process.poll() is None
         with suppress(psutil.NoSuchProcess):
             process.kill()
