@@ -19,7 +19,7 @@ from benchmarks.loops.polybench import Kernel
 MODES = ("off", "on", "extra", "auto")
 FLAGS = ("-O3", "-fopenmp")
 LEAST_S = 0.25
-PATIENCE = 2  # times the input's, after which a run is stopped
+PATIENCE = 1.5  # times the input's, after which a run is stopped
 TIME_LIMIT_S = 3
 SLOWEST, MEAN = 1 / 1.05, 2
 

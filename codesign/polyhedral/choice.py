@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from math import isclose
 from pathlib import Path
@@ -34,6 +34,7 @@ _ESTIMATED_MARGIN = 3.0
 _MOST_INSTANCES, _MOST_BYTES = 2e10, 2 << 30  # beyond which a measurement would not be short
 _RUN_LIMIT_S = 30.0
 _LONG_RUN_S = 0.3
+_SECOND_TRY_S = 5.0  # the slowest input for which an order is timed again without threads
 
 
 @dataclass(frozen=True)
@@ -94,6 +95,12 @@ def for_processor(kernel: Kernel, options: Options) -> Outcome:
             with tempfile.TemporaryDirectory(prefix="codesign-loops-") as folder:
                 watch = Stopwatch(program, Path(folder), list(options.includes))
                 chosen, reason = race(watch, original, shortlist, rewrites, options.progress)
+                if chosen is original and (
+                    alone := _on_one_thread(original, shortlist[0], rewrites)
+                ):
+                    candidates.append(alone)
+                    second = race(watch, original, [alone], rewrites, options.progress)
+                    chosen, reason = second if second[0] is alone else (chosen, reason)
             basis = "measured"
         except Unmeasured as why:
             reason = f"nothing could be timed, as {why}; `--trick on` schedules without timing"
@@ -199,6 +206,19 @@ def _nest(program: Program, candidate: Candidate, type: Type, options: Options) 
         return None
 
 
+def _on_one_thread(
+    original: Candidate, threaded: Candidate, rewrites: dict[Recipe, openmp.Rewrite]
+) -> Candidate | None:
+    """Where threads only wait for one another, the same order may still gain from its locality."""
+    new = rewrites[threaded.recipe].without_threads()
+    is_short = (original.measured_s or _RUN_LIMIT_S) < _SECOND_TRY_S
+    if not is_short or not threaded.plan or new == rewrites[threaded.recipe]:
+        return None
+    recipe = replace(threaded.recipe, threads=False)
+    rewrites[recipe] = new
+    return Candidate(recipe, replace(threaded.plan, cycles=0, schedule_ms=0))
+
+
 def race(
     watch: Stopwatch,
     original: Candidate,
@@ -211,7 +231,7 @@ def race(
     Noise can only count against a candidate: its typical time by the wall clock has to beat the
     input's least, which is in CPU time. No run goes on once it has lost.
     """
-    best, best_program, best_s = original, None, _RUN_LIMIT_S
+    best, best_program, best_s = original, None, original.measured_s or _RUN_LIMIT_S
     for each in shortlist:
         progress(f"Timing: {each.recipe.name}")
         built = watch.build(rewrites[each.recipe])
@@ -219,10 +239,12 @@ def race(
         each.measured_s = timing.typical_s if timing else None
         if timing and timing.typical_s < best_s:
             best, best_program, best_s = each, built, timing.typical_s
-    if best_program is None:
-        return original, f"no new order finished in {_RUN_LIMIT_S:g} s"
     for each in shortlist:
         each.note = "" if each is best else f"measured slower than {best.recipe.name}"
+    if best_program is None:
+        for each in shortlist:
+            each.note = f"took over {best_s:.2g} s"
+        return original, f"no new order finished in {best_s:.2g} s"
 
     progress("Timing: input")
     unchanged, patience_s = watch.build(None), 2 * best_s

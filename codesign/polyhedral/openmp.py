@@ -50,6 +50,10 @@ class Rewrite:
     definitions: list[str]
     attempt: list[str]
 
+    def without_threads(self) -> "Rewrite":
+        lines = [line for line in self.definitions if not line.startswith("#pragma omp")]
+        return Rewrite(lines, self.attempt)
+
 
 def rewrite(program: Program, nest: Nest, spare_small: bool) -> Rewrite:
     """With `spare_small`, calls with small run-time sizes keep to the input's loops."""

@@ -24,10 +24,11 @@ class Recipe:
 
     order: Literal["off", "on", "extra", "input", "threads", "interchange"]
     fuse: bool = True
+    threads: bool = True
 
     @property
     def name(self) -> str:
-        return self.order if self.fuse else f"{self.order}, unfused"
+        return self.order + ", unfused" * (not self.fuse) + ", one thread" * (not self.threads)
 
 
 @dataclass(frozen=True)

@@ -76,6 +76,18 @@ def test_only_a_clear_gain_is_taken(new_s, input_s, is_taken, saved):
     assert chosen is (new if is_taken else original)
 
 
+def test_if_threads_lose_the_order_is_tried_without_them(saved, tmp_path, monkeypatch):
+    def build(self, new):
+        return 2.0 if new is None else 3.0 if "#pragma omp" in "".join(new.definitions) else 1.0
+
+    monkeypatch.setattr(Stopwatch, "build", build)
+    monkeypatch.setattr(Stopwatch, "time", lambda self, seconds, *_: Timing(seconds, seconds))
+    result = codesign.loops(saved(COLUMNS), out=tmp_path / "out.c")
+    text = (tmp_path / "out.c").read_text()
+    assert result["schedule"].endswith("one thread")
+    assert "f_scheduled" in text and "#pragma omp" not in text
+
+
 def test_a_run_is_stopped_at_its_limit(tmp_path):
     watch = Stopwatch(analyse(read_kernel(Kernel.load("durbin").saved(tmp_path))), tmp_path, [])
     assert watch.time(watch.build(None), 0.001, "cpu") is None
