@@ -22,7 +22,8 @@ from codesign.search.pareto import Points, hypervolume_share
 from codesign.search.task import OBJECTIVES
 
 BASELINES = ("separate", "flat", "random")
-PILOT_TRIALS = (100, 300)
+PILOT_TRIALS = 800
+RETRIES = 2  # for each baseline
 
 
 def explore(folder: Path, **options: object) -> tuple[dict[str, Any], float]:
@@ -42,20 +43,23 @@ def at_equal_time(folder: Path, proved: Points, seeds: int, common: dict[str, ob
     """Each baseline gets the trials that it can do in the time that `joint` takes."""
 
     def timed(strategy: str, seed: int, trials: int | None) -> tuple[float, float, int]:
-        out = folder / f"{strategy}-{seed}-{trials}"
+        out = Path(tempfile.mkdtemp(dir=folder))
         front, seconds = explore(out, strategy=strategy, seed=seed, trials=trials, **common)
         return hypervolume_share(points(front), proved), seconds, front["trials"]
 
     results = {"joint": [timed("joint", seed, None) for seed in range(seeds)]}
     joint_share, allowed_seconds, _ = map(mean, zip(*results["joint"], strict=True))
     for strategy in BASELINES:
-        few, more = (timed(strategy, 0, trials)[1] for trials in PILOT_TRIALS)
-        trials_a_second = (PILOT_TRIALS[1] - PILOT_TRIALS[0]) / max(more - few, 0.1)
-        trials, seconds, results[strategy] = PILOT_TRIALS[1], more, []
-        for seed in range(seeds):
-            trials = max(1, trials + round((allowed_seconds - seconds) * trials_a_second))
-            results[strategy].append(timed(strategy, seed, trials))
-            seconds = results[strategy][-1][1]
+        trials, results[strategy] = PILOT_TRIALS, []
+        for attempt in range(seeds + RETRIES):
+            result = timed(strategy, len(results[strategy]), trials)
+            # A run that missed the time only tells the next how many trials to take.
+            on_time = 0.95 <= result[1] / allowed_seconds <= 1.15
+            if on_time or attempt - len(results[strategy]) == RETRIES:
+                results[strategy].append(result)
+            if len(results[strategy]) == seeds:
+                break
+            trials = max(1, round(trials * 1.04 * allowed_seconds / result[1]))
     print(f"at equal time, means of {seeds} seeds:")
     for strategy, runs in results.items():
         share, seconds, trials = map(mean, zip(*runs, strict=True))
