@@ -6,7 +6,6 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-import codesign
 from codesign.cost.energy import energy_parts_mj
 from codesign.cost.host import host_ms
 from codesign.cost.resources import Correction, Resources, area, estimate_resources
@@ -70,7 +69,7 @@ class Task:
 
 @cache
 def model_digest() -> str:
-    package = Path(codesign.__file__).parent
+    package = Path(__file__).parents[1]
     folders = (package / name for name in ("hardware", "cost", "mapping"))
     files = [path for folder in folders for path in sorted(folder.glob("*.py"))]
     files += [Path(__file__), Path(__file__).with_name("plain_tilings.py")]
