@@ -76,7 +76,11 @@ def read_json(path: Path) -> dict[str, Any]:
 
 def check_format(version: object, newest: int, where: object) -> None:
     """Refuses a file whose format this release doesn't know."""
-    if not isinstance(version, int) or not 1 <= version <= newest:
+    if not str(version).isdecimal() or int(str(version)) < 1:
+        raise BadInput(
+            f"{where} has format {version!r}, but that should be a number like {newest}."
+        )
+    if int(str(version)) > newest:
         raise BadInput(
             f"{where} has format {version!r}, but this release reads formats up to {newest}; "
             "upgrade codesign."

@@ -1,7 +1,11 @@
+from importlib.metadata import version
+from importlib.util import find_spec
 from typing import Any
 
 from codesign.toolchain.programs import programs
 from codesign.toolchain.store import store_folder
+
+_OPTIONAL_PACKAGES = {"islpy": "loops", "distributed": "explore --cluster"}
 
 
 def doctor() -> dict[str, Any]:
@@ -19,4 +23,17 @@ def doctor() -> dict[str, Any]:
                 "install": None if path else program.remedy(),
             }
         )
+    tools += [_package(name, needed_for) for name, needed_for in _OPTIONAL_PACKAGES.items()]
     return {"tools": tools, "bitstreams": str(store_folder())}
+
+
+def _package(name: str, needed_for: str) -> dict[str, Any]:
+    found = find_spec(name)
+    return {
+        "name": name,
+        "found": found is not None,
+        "path": found and found.origin,
+        "version": found and version(name),
+        "needed_for": needed_for,
+        "install": None if found else f"Run `pip install {name}`.",
+    }

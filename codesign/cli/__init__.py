@@ -1,5 +1,6 @@
 """Thin commands over the public functions. Each module holds the command of its name."""
 
+import io
 import json
 import sys
 from importlib import import_module
@@ -36,6 +37,8 @@ for name in COMMANDS:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # an ASCII terminal has no ×
     try:
         app(prog_name="codesign")
     except CodesignError as error:

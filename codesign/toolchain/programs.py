@@ -67,8 +67,10 @@ VITIS_HLS = Program(
 
 def programs() -> tuple[Program, ...]:
     compilers = (os.environ["CXX"],) if os.environ.get("CXX") else ("c++", "g++", "clang++")
+    c_compilers = (os.environ["CC"],) if os.environ.get("CC") else ("cc", "gcc", "clang")
     return (
         Program("C++ compiler", compilers, "run --on csim", "Run `apt install g++`."),
+        Program("C compiler", c_compilers, "loops, and C workloads", "Run `apt install gcc`."),
         Program("Verilator", ("verilator",), "run --on rtl", _FROM_PACKAGES.format("verilator")),
         Program("make", ("make",), "a project's Makefile", _FROM_PACKAGES.format("make")),
         YOSYS,
