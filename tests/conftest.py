@@ -68,7 +68,9 @@ def resnet_project(tmp_path_factory):
         "bus_bits: 64, epilogue_lanes: 4, packed: true, keep_depth: 8192}"
     )
     try:
-        codesign.generate(workload="resnet", accelerator=folder / "accelerator.yaml", out=folder / "project")
+        codesign.generate(
+            workload="resnet", accelerator=folder / "accelerator.yaml", out=folder / "project"
+        )
     except codesign.MissingTool as error:
         missing(str(error))
     return folder / "project"
