@@ -24,7 +24,9 @@ def searching(folder):
     words = command(folder, "--trials", "100000", "--jobs", "2", "--strategy", "flat", "--json")
     journal = folder / "run/study.log"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(words, cwd=folder, start_new_session=True, **pipes) as process:
+    # A shell starts a background job, such as these tests may be, with Ctrl-C ignored.
+    heeding = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
+    with subprocess.Popen(words, cwd=folder, start_new_session=True, **heeding, **pipes) as process:
         try:
             while not journal.exists() or journal.read_bytes().count(b"\n") < 20:
                 assert process.poll() is None, process.stderr.read()
