@@ -11,19 +11,23 @@ from codesign.errors import BadInput, CheckFailed, CodesignError, MissingTool
 
 if TYPE_CHECKING:
     from codesign.api.build import build
+    from codesign.api.compare import compare
     from codesign.api.compile import compile
     from codesign.api.doctor import doctor
     from codesign.api.evaluate import evaluate
     from codesign.api.explore import explore
     from codesign.api.generate import generate
     from codesign.api.inspect import inspect
+    from codesign.api.kernel import kernel
     from codesign.api.loops import loops
     from codesign.api.match import match
     from codesign.api.register_intrinsic import register_intrinsic
+    from codesign.api.register_microkernel import register_microkernel
     from codesign.api.register_operator import register_operator
     from codesign.api.report import report
     from codesign.api.run import run
     from codesign.api.schedule import schedule
+    from codesign.api.tune import tune
 
 __all__ = [
     "BadInput",
@@ -31,19 +35,23 @@ __all__ = [
     "CodesignError",
     "MissingTool",
     "build",
+    "compare",
     "compile",
     "doctor",
     "evaluate",
     "explore",
     "generate",
     "inspect",
+    "kernel",
     "loops",
     "match",
     "register_intrinsic",
+    "register_microkernel",
     "register_operator",
     "report",
     "run",
     "schedule",
+    "tune",
 ]
 
 

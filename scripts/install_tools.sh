@@ -18,6 +18,7 @@ install_from_debian() {
 }
 
 packages="g++ make tcl iverilog chromium openssh-client openssh-server openssl sudo procps util-linux"
+packages="$packages pocl-opencl-icd"
 if command -v apt-get >/dev/null; then
     # shellcheck disable=SC2086
     install_from_debian $packages

@@ -111,3 +111,14 @@ def text_original(tmp_path_factory):
 def text_project(text_original, copy_of):
     """A project with host steps, which the test may change."""
     return copy_of(text_original)
+
+
+@pytest.fixture(scope="session")
+def opencl():
+    """The OpenCL target, which without a GPU is PoCL."""
+    from codesign.backends.target import find_target
+
+    try:
+        return find_target("opencl", threads=1)
+    except codesign.MissingTool as error:
+        missing(str(error))

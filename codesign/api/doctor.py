@@ -1,11 +1,17 @@
-from importlib.metadata import version
+from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from typing import Any
 
 from codesign.toolchain.programs import programs
 from codesign.toolchain.store import store_folder
 
-_OPTIONAL_PACKAGES = {"islpy": "loops", "distributed": "explore --cluster"}
+_OPTIONAL_PACKAGES = {
+    "islpy": "loops",
+    "distributed": "explore --cluster",
+    "pyopencl": "tune --target opencl",
+    "xgboost": "tune --method xgb",
+}
+_DISTRIBUTIONS = {"xgboost": "xgboost-cpu"}
 
 
 def doctor() -> dict[str, Any]:
@@ -33,7 +39,7 @@ def _package(name: str, needed_for: str) -> dict[str, Any]:
         "name": name,
         "found": found is not None,
         "path": found and found.origin,
-        "version": found and version(name),
+        "version": found and version(packages_distributions().get(name, [name])[0]),
         "needed_for": needed_for,
-        "install": None if found else f"Run `pip install {name}`.",
+        "install": None if found else f"Run `pip install {_DISTRIBUTIONS.get(name, name)}`.",
     }

@@ -37,12 +37,14 @@ def generate(
     random_weights: bool = False,
     method: str = "quick",
     fusion: bool = True,
+    log: str | Path | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> dict[str, Any]:
     """Writes the project `out`, for a `design` of `run`, or for `workload` on `accelerator`.
 
     `design` is an id, "recommended" (the default), "fastest" or "smallest". With a run of several
-    workloads, `workload` names one of them.
+    workloads, `workload` names one of them. `log` is from `tune` for the accelerator; it has the
+    schedules and, unless they are given, the workload and the hardware.
     """
     from codesign.search.records import design_record
 
@@ -56,13 +58,22 @@ def generate(
             "layers": layers,
             "keep-float": keep_float,
             "no-fusion": not fusion,
+            "log": log,
         }
         for option in (option for option, value in fixed.items() if value):
             raise BadInput(f"A run has settled --{option}; leave it out, or leave out the run.")
         source, platform, schedule, design = _from_run(Path(run), design, workload)
         origin = Path(os.path.relpath(Path(run).resolve(), out.resolve())).as_posix()
+    elif log is not None and design is None:
+        from codesign.api.fpga_tuning import logged_job
+
+        given = None if workload is None else Source(workload, sizes or {}, layers, keep_float)
+        source, platform = logged_job(Path(log), given, accelerator, board, clock)
     elif workload is None or accelerator is None or design is not None:
-        raise BadInput("Give a run folder from `explore`, or else --workload and --accelerator.")
+        raise BadInput(
+            "Give a run folder from `explore`, a --log from `tune`, or else --workload and "
+            "--accelerator."
+        )
     else:
         source = Source(workload, sizes or {}, layers, keep_float)
         platform = load_platform(Path(accelerator), board, clock)
@@ -73,7 +84,12 @@ def generate(
     )
 
     graph = source.quantised(random_weights, say)
-    if schedule is None:
+    if log is not None:
+        from codesign.api.fpga_tuning import logged_design
+
+        chosen = logged_design(Path(log), graph, platform)
+        design = design_record([chosen])["id"]
+    elif schedule is None:
         say("Scheduling the layers")
         chosen = best_design(graph, platform, fusion=fusion, method=method)
         design = design_record([chosen])["id"]

@@ -29,6 +29,13 @@ def add_results(run: Path, results: list[tuple[str, Record]]) -> Record:
         return _write(run, run_folder.read_front(run))
 
 
+def add_backends(run: Path, rows: list[Record]) -> Record:
+    """Puts CPU and GPU rows in the place of any earlier ones, and returns the front."""
+    with run_folder.publishing(run):
+        run_folder.write_backends(run, rows)
+        return _write(run, run_folder.read_front(run))
+
+
 def record_result(project: str | Path, result: Record) -> None:
     """Adds `result` to the run that the project came from, if it is still that run's design."""
     manifest = read_json(Path(project) / "manifest.json")
@@ -61,6 +68,7 @@ def _write(run: Path, front: Record) -> Record:
     results = run_folder.read_results(run)
     designs = [design | {"results": results.get(design["id"], [])} for design in front["designs"]]
     front = {"format": run_folder.FORMAT, **front, "designs": designs}
+    front["backends"] = run_folder.read_backends(run)
     for name in (run_folder.FRONT, run_folder.SPREADSHEET, run_folder.REPORT):
         write_file(run / name, export(front, name.rpartition(".")[2]))
     return front

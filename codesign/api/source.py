@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from codesign.errors import BadInput
 from codesign.ir.graph import Graph
 from codesign.workloads import load_workload, quantise_workload
-from codesign.workloads.catalogue import ALIASES, BUILT_IN
+from codesign.workloads.catalogue import ALIASES, BUILT_IN, built_in_name
 
 Workload = str | Path | Mapping[str, Any]
 
@@ -34,6 +36,13 @@ class Source:
             random_weights=random_weights,
             progress=progress,
         )
+
+    def runnable(self) -> Graph:
+        """For checks and times, in which any weights will do. Nothing is downloaded."""
+        if not built_in_name(self.workload):
+            with suppress(BadInput):  # the file may have only shapes
+                return self.quantised(False, None)
+        return self.quantised(True, None)
 
     def _selection(self) -> dict[str, Any]:
         kept = {"keep_float": self.keep_float} if self.keep_float else {}

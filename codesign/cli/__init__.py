@@ -20,6 +20,8 @@ COMMANDS = (
     "run",
     "evaluate",
     "build",
+    "tune",
+    "compare",
     "report",
     "loops",
     "doctor",

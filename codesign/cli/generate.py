@@ -34,6 +34,9 @@ def command(
     ] = False,
     method: options.Method = "quick",
     fusion: options.Fusion = True,
+    log: Annotated[
+        Path | None, typer.Option(help="A log from `tune --target fpga`, in place of a run.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Write a design's HLS, Verilog, Tcl, TVM schedules, program and driver."""
@@ -54,6 +57,7 @@ def command(
             random_weights=random_weights,
             method=method,
             fusion=fusion,
+            log=log,
             progress=progress,
         )
     for note in result["notes"]:

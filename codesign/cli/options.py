@@ -32,6 +32,8 @@ Clock = Annotated[
 ]
 Method = Annotated[str, typer.Option(help="How tiles are chosen: exact, quick, lp or milp.")]
 Fusion = Annotated[bool, typer.Option(help="Fuse layers, if the accelerator has a keep RAM.")]
+Tuner = Annotated[str, typer.Option(help="The tuner: q, p, random, grid, ga, xgb or optuna.")]
+Threads = Annotated[int | None, typer.Option(help="CPU threads; by default, one for each core.")]
 
 
 def bound_sizes(pairs: list[str] | None) -> dict[str, int]:

@@ -44,6 +44,8 @@ class Board:
     static_mw: NonNegativeFloat
     clocked_lut_pj: NonNegativeFloat
 
+    host_cores: PositiveInt
+    host_mhz: PositiveFloat
     # NumPy on the board's ARM: a call, each element that it passes over, and float products.
     host_call_us: NonNegativeFloat
     host_element_ns: NonNegativeFloat

@@ -4,6 +4,7 @@ from dataclasses import asdict
 
 from codesign.reporting.detail import describe
 from codesign.reporting.render import TEMPLATES, render
+from codesign.reporting.rivals import rivals
 from codesign.reporting.summary import Record, summarise
 
 _SCRIPTS = ("format.js", "charts.js", "detail.js", "report.js")
@@ -18,6 +19,7 @@ def front_page(front: Record) -> str:
     return render(
         "report.html.j2",
         summary=summary,
+        rivals=rivals(front),
         has_uram=front["board_spec"]["uram"] > 0,
         records=asdict(summary) | {"details": details},
         style=(TEMPLATES / "report.css").read_text("utf-8"),

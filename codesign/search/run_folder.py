@@ -16,6 +16,7 @@ from codesign.hardware.board import Board
 FORMAT = 1
 FRONT, SPREADSHEET, REPORT = "front.json", "front.csv", "report.html"
 RESULTS, RUN, STUDY = "results.json", "run.json", "study.log"
+BACKENDS, TUNING_LOG = "backends.json", "tuning.jsonl"
 _SEARCH_LOCK, _PUBLISH_LOCK = ".search.lock", ".publish.lock"
 _PUBLISH_WAIT_SECONDS = 60
 
@@ -66,7 +67,7 @@ def claimed(folder: Path, wanted: Record) -> Iterator[None]:
         else:
             write_file(folder / RUN, json.dumps({"format": FORMAT, **wanted}, indent=1) + "\n")
         with publishing(folder):
-            for name in (FRONT, SPREADSHEET, REPORT, RESULTS, RUN):
+            for name in (FRONT, SPREADSHEET, REPORT, RESULTS, RUN, BACKENDS):
                 for draft in folder.glob(f".{name}.[0-9]*"):  # left by a kill
                     draft.unlink()
         yield
@@ -132,3 +133,24 @@ def add_result(folder: Path, design_id: str, result: Record) -> None:
     write_file(
         folder / RESULTS, json.dumps({"format": FORMAT, "designs": results}, indent=1) + "\n"
     )
+
+
+def read_backends(folder: Path) -> list[Record]:
+    """The rows of the last `compare`, which outlast the front as results do."""
+    if not (folder / BACKENDS).is_file():
+        return []
+    stored = read_json(folder / BACKENDS)
+    check_format(stored.get("format"), FORMAT, folder / BACKENDS)
+    rows = stored.get("backends")
+    if not isinstance(rows, list) or not all(map(_is_backend, rows)):
+        raise BadInput(f"{folder / BACKENDS} is damaged; run `codesign compare` again.")
+    return rows
+
+
+def _is_backend(row: object) -> bool:
+    kinds = {"name": str, "basis": str, "device": str, "note": str, "latency_ms": float}
+    return isinstance(row, dict) and all(isinstance(row.get(x), kinds[x]) for x in kinds)
+
+
+def write_backends(folder: Path, rows: list[Record]) -> None:
+    write_file(folder / BACKENDS, json.dumps({"format": FORMAT, "backends": rows}, indent=1) + "\n")

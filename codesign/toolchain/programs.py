@@ -76,6 +76,7 @@ def programs() -> tuple[Program, ...]:
         YOSYS,
         VITIS_HLS,
         VIVADO,
+        Program("nvcc", ("nvcc",), "tune --target cuda", "Install NVIDIA's CUDA toolkit."),
         Program(
             "ssh", ("ssh",), "run --on board --host", "Run `apt install openssh-client`.", "-V"
         ),

@@ -26,6 +26,8 @@ dram_pj_per_byte: 120
 static_mw: 300
 clocked_lut_pj: 0.05
 
+host_cores: 4
+host_mhz: 1333
 # Assumed for NumPy on one Cortex-A53; none was measured.
 host_call_us: 8
 host_element_ns: 3

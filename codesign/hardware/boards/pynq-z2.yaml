@@ -26,6 +26,8 @@ dram_pj_per_byte: 160
 static_mw: 150
 clocked_lut_pj: 0.1
 
+host_cores: 2
+host_mhz: 650
 # Assumed for NumPy on one Cortex-A9; none was measured.
 host_call_us: 25
 host_element_ns: 12

@@ -17,3 +17,6 @@ dram_peak_gb_per_s: 17.1       # 64-bit DDR4 at 2133 MT/s
 dram_sustained_gb_per_s: 11.97 # assumed: 70% of peak
 
 static_mw: 600                 # assumed
+
+host_cores: 4
+host_mhz: 1200

@@ -37,7 +37,7 @@ def kernel_program(path: Path, sizes: Mapping[str, int]) -> Program:
         note = (
             f"{' and '.join(flow.from_zero)} must be 0 before the call, for C to give this answer"
         )
-        _warn(f"In {path}, {note}.")
+        warn(f"In {path}, {note}.")
         statements = [replace(each, note=note) for each in statements]
     return checked_program(kernel.name, statements, shapes=flow.shapes, outputs=flow.outputs)
 
@@ -80,12 +80,11 @@ def _shapes_only(kernel: Kernel, why: NotForTheFabric) -> Program:
         "read, as if they were int8"
     )
     caveat += "".join(f", without line {each.place.line}, where {each.reason}" for each in skipped)
-    _warn(f"{caveat}.")
     program = checked_program(f"{kernel.name}-as-int8", statements, shapes_only=True)
     return replace(program, caveat=caveat)
 
 
 @lru_cache(maxsize=64)
-def _warn(message: str) -> None:
+def warn(message: str) -> None:
     """Once, however often the workload is read."""
     logging.getLogger("codesign").warning(message)

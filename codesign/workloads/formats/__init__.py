@@ -7,7 +7,7 @@ from typing import Any
 
 from codesign.errors import BadInput
 from codesign.ir.graph import Graph
-from codesign.workloads.c_kernel.workload import kernel_program
+from codesign.workloads.c_kernel.workload import kernel_program, warn
 from codesign.workloads.catalogue import built_in_name
 from codesign.workloads.entries import from_python, from_yaml
 from codesign.workloads.expressions import read_document, syntax
@@ -32,12 +32,17 @@ def reads(workload: Workload) -> bool:
     return path.suffix.lower() in READERS and path.is_file()
 
 
-def read_program(workload: Workload, sizes: Sizes, layers: str | None = None) -> Program:
+def read_program(
+    workload: Workload, sizes: Sizes, layers: str | None = None, dtype: str = "int8"
+) -> Program:
+    """`dtype` is what the caller will compute in."""
     if isinstance(workload, Mapping):
         program = read_document(workload, sizes=sizes)
     else:
         path = Path(workload)
         program = (_read_folder if path.is_dir() else READERS[path.suffix.lower()])(path, sizes)
+    if program.caveat and dtype == "int8":
+        warn(f"{program.caveat}.")
     return program if layers is None else part_of(program, layer_range(lower(program), layers))
 
 

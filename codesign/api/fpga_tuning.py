@@ -1,0 +1,117 @@
+"""`tune` for the accelerator, and the way from its log to a design."""
+
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from codesign.api.project import write_project
+from codesign.api.run import run
+from codesign.api.source import Source
+from codesign.backends.contest import random_inputs
+from codesign.backends.fpga import FpgaTasks
+from codesign.backends.trials import Verdict
+from codesign.emit.schedules import schedule_files
+from codesign.errors import BadInput, MissingTool
+from codesign.files import validated
+from codesign.hardware.accelerator import Accelerator
+from codesign.hardware.board import DEFAULT_BOARD, Board, load_board
+from codesign.hardware.platform import Platform, load_platform
+from codesign.hosts.results import npz_bytes
+from codesign.ir.graph import Graph
+from codesign.mapping.design import Design, restored
+from codesign.tuning.log import Log
+from codesign.tuning.session import Search, Task
+
+# Fits every board, and fills the smallest.
+DEFAULT_ACCELERATOR = Accelerator(
+    m=3,
+    n=16,
+    k=8,
+    input_depth=2048,
+    weight_depth=768,
+    residual_depth=1024,
+    bus_bits=64,
+    epilogue_lanes=4,
+    packed=True,
+)
+
+
+def chosen_platform(
+    accelerator: str | Path | None, board: str | Path | None, clock: float | None
+) -> Platform:
+    if accelerator is not None:
+        return load_platform(Path(accelerator), board, clock)
+    found = load_board(board or DEFAULT_BOARD)
+    return Platform(DEFAULT_ACCELERATOR, found, found.clock_mhz if clock is None else clock)
+
+
+def tune_layers(
+    source: Source, platform: Platform, search: Search
+) -> tuple[list[Task], list[Verdict], dict[str, str]]:
+    """Each layer's task and verdict, and the TVM schedules by file."""
+    graph, log = source.shapes(), search.log
+    if not graph.layers:
+        raise BadInput(f"{graph.name} has no layer that runs on the fabric.")
+    tasks = FpgaTasks(graph, platform)
+    if log.path:
+        log.add_job({"source": source.record(log.path.parent), "platform": asdict(platform)})
+    for task in tasks.tasks:
+        search.run(task)
+    design = tasks.best_design(log)
+    search.say("Checking the best schedules in C simulation")
+    correct, detail = _simulated(source, design)
+    verdicts = [
+        Verdict(tasks.time_ms(best), "quick", tasks.time_ms(quick), correct, detail)
+        for best, quick in zip(design.plans, tasks.quick.plans, strict=True)
+    ]
+    return tasks.tasks, verdicts, schedule_files(design)
+
+
+def _simulated(source: Source, design: Design) -> tuple[bool | None, str]:
+    """Whether the whole design gives the reference's answer, on seeded weights and inputs."""
+    with tempfile.TemporaryDirectory() as folder:
+        project, inputs = Path(folder, "project"), Path(folder, "inputs.npz")
+        graph = source.runnable()
+        write_project(restored(graph, design.platform, design.schedule()), project)
+        inputs.write_bytes(npz_bytes(random_inputs(graph)))
+        try:
+            result = run(project, input=inputs)
+        except MissingTool as why:
+            return None, f"not run: {why}"
+    return result["matches_reference"], result["mismatch"] or ""
+
+
+def logged_job(
+    path: Path,
+    source: Source | None,
+    accelerator: str | Path | None,
+    board: str | Path | None,
+    clock: float | None,
+) -> tuple[Source, Platform]:
+    """The log's last workload and hardware, except where others are given."""
+    jobs = Log.existing(path).jobs
+    if not jobs:
+        raise BadInput(f"{path} has nothing for the accelerator; run `tune --target fpga` first.")
+    try:
+        source = source or Source.from_record(jobs[-1]["source"], path.parent)
+        if accelerator is not None:
+            return source, load_platform(Path(accelerator), board, clock)
+        stored = jobs[-1]["platform"]
+        return source, Platform(
+            validated(Accelerator, stored["accelerator"], path),
+            validated(Board, stored["board"], path) if board is None else load_board(board),
+            stored["clock_mhz"] if clock is None else clock,
+        )
+    except (KeyError, TypeError, AttributeError):
+        raise BadInput(f"The last job in {path} is damaged; run its `tune` again.") from None
+
+
+def logged_design(path: Path, graph: Graph, platform: Platform) -> Design:
+    """A layer that the log lacks keeps its `quick` schedule."""
+    log, tasks = Log.existing(path), FpgaTasks(graph, platform)
+    if not any(log.trials(task.key) for task in tasks.tasks):
+        raise BadInput(
+            f"{path} has no trial of {graph.name} on this accelerator, board and clock; tune with "
+            "the same options."
+        )
+    return tasks.best_design(log)

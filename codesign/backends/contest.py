@@ -1,0 +1,79 @@
+"""What a worker does for `compare`: run a whole network on our code, and on ONNX Runtime."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from codesign.backends import baselines, oracle
+from codesign.backends.network import Network
+from codesign.backends.onnx_model import model_baselines
+from codesign.backends.problem import layer_problem
+from codesign.backends.stopwatch import Timed, race_ms, timed
+from codesign.backends.target import Target
+from codesign.ir.evaluation import Array
+from codesign.ir.graph import Graph
+from codesign.ir.reference import run_model
+from codesign.tuning.space import Config
+
+TIMING_S, ROUNDS = 1.5, 5
+
+
+class OnnxSource(NamedTuple):
+    workload: str | Path
+    sizes: Mapping[str, int]
+    keep_float: Sequence[str]
+
+
+class Contest(NamedTuple):
+    tuned_ms: float
+    matches_reference: bool
+    runtime_ms: dict[str, float]  # ONNX Runtime's, by type
+    runtime_note: str
+
+
+def contest(
+    graph: Graph, target: Target, configs: Sequence[Config], source: OnnxSource | None
+) -> Contest:
+    """Without a `source`, ONNX Runtime takes the layers one by one. A GPU runs alone."""
+    network, inputs = Network(graph, target, configs), random_inputs(graph)
+    found, (right, tensors) = network.run(inputs), run_model(graph, inputs)
+    same = all(np.array_equal(found[name], right[name], equal_nan=True) for name in right)
+    same &= all(np.array_equal(network.tensor(x.output), tensors[x.output]) for x in graph.layers)
+    rivals, note = ({}, "") if target.kind != "cpu" else _rivals(graph, source, target.threads)
+    runs = [timed(partial(network.run, inputs)), *rivals.values()]
+    tuned_ms, *others_ms = race_ms(runs, TIMING_S, ROUNDS)
+    return Contest(tuned_ms, same, dict(zip(rivals, others_ms, strict=True)), note)
+
+
+def _rivals(graph: Graph, source: OnnxSource | None, threads: int) -> tuple[dict[str, Timed], str]:
+    note = "a session for each layer's product, without host steps"
+    if source:
+        try:
+            whole = model_baselines(*source, threads)
+            return {dtype: each.timed for dtype, each in whole.items()}, "the whole model"
+        except Exception as error:  # ONNX Runtime's errors share no narrower class
+            note += f", since the whole model failed: {str(error).splitlines()[0][:200]}"
+    layers = []
+    for layer in graph.layers:
+        problem = layer_problem(graph, layer, "int8")
+        node = baselines.window_node(problem, oracle.random_operands(problem))
+        if node is None:
+            return {}, f"it has no operator for layer {layer.name!r}"
+        layers.append(baselines.node_baseline(node, threads).timed)
+    return {"int8": lambda: sum(run() for run in layers)}, note
+
+
+def random_inputs(graph: Graph) -> dict[str, Array]:
+    random, host = np.random.default_rng(0), graph.host
+    forms = {x: host.values[x] for x in host.inputs} if host else {x.name: x for x in graph.inputs}
+
+    def array(shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+        if dtype.kind == "f":
+            return random.normal(size=shape).astype(dtype)
+        # Wider integers are tokens or masks, for which only the smallest values are safe.
+        return random.integers(256 if dtype.itemsize == 1 else 2, size=shape).astype(dtype)
+
+    return {name: array(form.shape, np.dtype(form.dtype)) for name, form in forms.items()}

@@ -1,0 +1,208 @@
+"""GotoBLAS's loops around a micro-kernel, with a main part and tails on every side."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from codesign.backends import tir
+from codesign.backends.cpu.blocking import Blocking, DepthBlock, Span
+from codesign.backends.cpu.microkernels import ELEMENT_TYPES, Panels, TileRow, prefetch
+from codesign.backends.plan import Expr
+from codesign.backends.tir import ceil_div, least, let, loop, store
+
+
+class Arrays(NamedTuple):
+    """Each has one axis."""
+
+    a: Expr
+    b: Expr
+    c: Expr
+
+
+class _Block(NamedTuple):
+    """What the tiles of one block share. `a` and `b` are the packed copies, if there are any."""
+
+    arrays: Arrays
+    tile: list[TileRow]
+    a_start: Expr
+    b_start: Expr
+    c_start: Expr
+    is_first: Expr  # of the reduction's blocks
+    depth: DepthBlock
+    strips: Span
+    panels: Span
+
+
+@dataclass(frozen=True)
+class Goto:
+    blocking: Blocking
+    pack_a: bool
+    pack_b: bool
+    prepacked: bool  # B is fixed weights, which `write_packing` has packed whole
+    panels_stay: bool  # a panel meets every strip of a block before the next does; or the reverse
+    unroll: int
+    prefetches: bool
+    threads: int
+    shared: str  # what the threads divide: "rows", "columns" or "batch"
+
+    @property
+    def prepacked_size(self) -> int:
+        return int(self._prepacked_place(self.blocking.matrices.batch.extent, 0, 0))
+
+    def _prepacked_place(self, batch: Expr, depth_block: Expr, panel: Expr) -> Expr:
+        b = self.blocking
+        number = (batch * b.depth_blocks + depth_block) * b.panels + panel
+        return number * b.packed_size(b.kernel.columns)
+
+    def write_packing(self, source: Expr, target: Expr) -> None:
+        b, m = self.blocking, self.blocking.matrices
+        with loop("batch", m.batch.extent) as batch, loop("depth", b.depth_blocks) as number:
+            at, start = self._prepacked_place(batch, number, 0), m.batch.offset(batch, "b")
+            b.pack_b(
+                target, at, source, m.b_start + start, b.depth_block(number), Span(0, b.panels)
+            )
+
+    def write_product(self, arrays: Arrays) -> None:
+        b, m, kernel = self.blocking, self.blocking.matrices, self.blocking.kernel
+        element = ELEMENT_TYPES[kernel.dtype]
+        with loop("thread", self.threads, parallel=True) as thread:
+            tile = kernel.new_tile()
+            read = arrays
+            if self.pack_a:
+                size = b.block_strips * b.packed_size(kernel.rows)
+                read = read._replace(a=tir.scratch("packed_a", size, element))
+            if self.pack_b and not self.prepacked:
+                size = b.block_panels * b.packed_size(kernel.columns)
+                read = read._replace(b=tir.scratch("packed_b", size, element))
+            batches = self._share("batch", m.batch.extent, thread)
+            all_panels = self._share("columns", b.panels, thread)
+            all_strips = self._share("rows", ceil_div(m.rows.extent, kernel.rows), thread)
+            with (
+                loop("batch", batches.count) as nth,
+                _blocks("panels", all_panels, b.block_panels) as panels,
+                loop("depth", b.depth_blocks) as number,
+            ):
+                batch, depth = batches.first + nth, b.depth_block(number)
+                a_start = m.a_start + m.batch.offset(batch, "a")
+                b_start = m.b_start + m.batch.offset(batch, "b")
+                if self.prepacked:
+                    b_start = self._prepacked_place(batch, number, panels.first)
+                elif self.pack_b:
+                    b.pack_b(read.b, 0, arrays.b, b_start, depth, panels)
+                    b_start = 0
+                with _blocks("strips", all_strips, b.block_strips) as strips:
+                    if self.pack_a:
+                        b.pack_a(read.a, arrays.a, a_start, depth, strips)
+                    starts = a_start, b_start, m.batch.offset(batch, "c")
+                    self._tiles(_Block(read, tile, *starts, number == 0, depth, strips, panels))
+
+    def _share(self, side: str, total: Expr, thread: Expr) -> Span:
+        if side != self.shared or self.threads == 1:
+            return Span(0, total)
+        first = let("first", thread * total // self.threads)
+        return Span(first, let("count", (thread + 1) * total // self.threads - first))
+
+    def _tiles(self, block: _Block) -> None:
+        kernel, all_rows = self.blocking.kernel, self.blocking.matrices.rows.extent
+        sides = [("panel", block.panels.count), ("strip", block.strips.count)]
+        with ExitStack() as nest:
+            at = {
+                name: nest.enter_context(loop(name, count))
+                for name, count in sides[:: 1 if self.panels_stay else -1]
+            }
+            left = let("rows_left", all_rows - (block.strips.first + at["strip"]) * kernel.rows)
+            # A size that is known has one tail at most. A symbolic one has a tail of each height.
+            heights = list(range(kernel.rows, 0, -1))
+            if isinstance(all_rows, int):
+                heights = [
+                    x for x in heights if x in (min(all_rows, kernel.rows), all_rows % kernel.rows)
+                ]
+
+            def tallest_that_fits(height: int, *lower: int) -> None:
+                this = partial(self._tile, block, at["strip"], at["panel"], height)
+                tir.either(not lower or left >= height, this, lambda: tallest_that_fits(*lower))
+
+            tallest_that_fits(*heights)
+
+    def _tile(self, block: _Block, strip: Expr, panel: Expr, height: int) -> None:
+        b, m, kernel = self.blocking, self.blocking.matrices, self.blocking.kernel
+        depth, c = block.depth, block.arrays.c
+        first_row = (block.strips.first + strip) * kernel.rows
+        column = (block.panels.first + panel) * kernel.columns
+        a_rows, c_rows = (
+            [let(f"{x}_row", start + m.rows.offset(first_row + row, x)) for row in range(height)]
+            for x, start in (("a", block.a_start), ("c", block.c_start + column))
+        )
+
+        def a_place(row: int, run: Expr, step: Expr) -> Expr:
+            if self.pack_a:
+                return b.packed_place(kernel.rows, strip, run, step) + row * kernel.depth
+            along = (depth.first_step + step) * kernel.depth * m.along.a
+            return a_rows[row] + m.runs.offset(depth.first_run + run, "a") + along
+
+        def b_place(run: Expr, step: Expr) -> Expr:
+            if self.pack_b:
+                return block.b_start + b.packed_place(kernel.columns, panel, run, step)
+            along = (depth.first_step + step) * m.along.b
+            return block.b_start + m.runs.offset(depth.first_run + run, "b") + along + column
+
+        if self.prefetches:
+            for row in c_rows:
+                prefetch(c[row])
+        fetches_b = self.prefetches and self.pack_b and self.panels_stay
+        panels = Panels(
+            *block.arrays[:2],
+            a_place,
+            b_place,
+            depth.runs,
+            depth.steps,
+            self._ahead(block, strip, panel) if fetches_b else None,
+        )
+        is_even = b.block_steps % self.unroll == b.run_steps % self.unroll == 0
+        kernel.emit(block.tile[:height], panels, self.unroll, is_even)
+        self._add_to_c(block, c_rows, m.columns.extent - column)
+
+    def _ahead(self, block: _Block, strip: Expr, panel: Expr) -> Callable[[Expr, Expr], Expr]:
+        """The strips of a block each prefetch a share of the panel that comes next."""
+        b, columns = self.blocking, self.blocking.kernel.columns
+        size, pace = b.packed_size(columns), ceil_div(columns * b.kernel.depth, b.block_strips)
+        share = block.b_start + (panel + 1) * size + strip * size // b.block_strips
+        # Past the end, each prefetch would walk the page tables in vain.
+        first = let("ahead", least(share, block.arrays.b.shape[0] - size))
+        return lambda run, step: first + (run * b.block_steps + step) * pace
+
+    def _add_to_c(self, block: _Block, rows: list[Expr], columns_left: Expr) -> None:
+        kernel, c, tile = self.blocking.kernel, block.arrays.c, block.tile
+
+        def put(first: Expr, count: int, adding: bool) -> None:
+            for row, (buffer, start) in zip(rows, tile, strict=False):
+                place = tir.lanes(row + first, count)
+                sums = buffer[tir.lanes(start + first, count)]
+                store(c, place, c[place] + sums if adding else sums)
+
+        def put_all(adding: bool) -> None:
+            tail = self.blocking.matrices.columns.extent % kernel.columns
+            tir.either(
+                not tail or columns_left >= kernel.columns,
+                partial(in_vectors, kernel.columns, adding),
+                partial(in_vectors, tail, adding),
+            )
+
+        def in_vectors(columns: int, adding: bool) -> None:
+            for first in range(0, columns, kernel.lanes):
+                put(first, min(kernel.lanes, columns - first), adding)
+
+        tir.either(block.is_first, partial(put_all, False), partial(put_all, True))
+
+
+@contextmanager
+def _blocks(name: str, whole: Span, size: int) -> Iterator[Span]:
+    if isinstance(whole.count, int) and whole.count <= size:
+        yield whole
+        return
+    with loop(f"block_of_{name}", ceil_div(whole.count, size)) as number:
+        is_even = isinstance(whole.count, int) and whole.count % size == 0
+        count = size if is_even else let(name, least(size, whole.count - number * size))
+        yield Span(whole.first + number * size, count)

@@ -1,0 +1,149 @@
+"""Micro-kernels: the registry, and the generator that fills it for each instruction set.
+
+One sums a tile of rows × columns in registers. int8 is widened to int16 first, where the
+instructions that multiply are exact; those for bytes saturate.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+from tvm import tirx
+from tvm.tirx.script import builder as T
+
+from codesign.backends import tir
+from codesign.backends.cpu.isa import ISAS, Isa
+from codesign.backends.plan import Expr
+from codesign.backends.problem import SUM_TYPES
+from codesign.errors import BadInput, unknown_name
+
+ELEMENT_TYPES = {"int8": "int16", "float32": "float32", "float64": "float64"}
+MAX_ROWS = 8  # each needs a pointer, and x86 has few registers for them
+MAX_USER_SIDE = 64
+
+
+class TileRow(NamedTuple):
+    buffer: Expr
+    start: int
+
+
+class Panels(NamedTuple):
+    """The operands of one tile. The reduction is `runs` of `steps`, each `depth` elements deep."""
+
+    a: Expr
+    b: Expr
+    a_place: Callable[[int, Expr, Expr], Expr]  # of a row, run and step
+    b_place: Callable[[Expr, Expr], Expr]  # of a run and step, with the columns following on
+    runs: Expr
+    steps: Expr
+    ahead: Callable[[Expr, Expr], Expr] | None  # the place in `b` to prefetch, at a run and step
+
+
+@dataclass(frozen=True)
+class MicroKernel:
+    name: str
+    isa: Isa
+    dtype: str
+    rows: int
+    columns: int
+    c_source: str = ""  # a user's, which takes both operands packed
+
+    @property
+    def lanes(self) -> int:
+        return self.isa.lanes(self.dtype)
+
+    @property
+    def depth(self) -> int:
+        return 2 if self.dtype == "int8" and self.isa.pair_sum and not self.c_source else 1
+
+    def new_tile(self) -> list[TileRow]:
+        dtype = SUM_TYPES[self.dtype]
+        if self.c_source:
+            whole = tir.scratch("tile", self.rows * self.columns, dtype)
+            return [TileRow(whole, row * self.columns) for row in range(self.rows)]
+        # TVM puts only arrays of under 1 KiB on the stack, from where LLVM lifts them to registers.
+        return [TileRow(tir.scratch("sums", self.columns, dtype), 0) for _ in range(self.rows)]
+
+    def emit(self, tile: list[TileRow], panels: Panels, unroll: int, is_even: bool) -> None:
+        """Sets the tile's rows to their sums. `is_even` says that `unroll` divides the steps."""
+        if self.c_source:
+            a, b = panels.a[panels.a_place(0, 0, 0)], panels.b[panels.b_place(0, 0)]
+            pointers = map(tirx.address_of, (a, b, tile[0].buffer[0]))
+            depth = tirx.Cast("int64", panels.runs * panels.steps)
+            T.evaluate(tirx.call_extern("void", self.name, depth, *pointers))
+            return
+        zero = tirx.Broadcast(tirx.const(0, SUM_TYPES[self.dtype]), self.lanes)
+        for row, column in product(tile, range(0, self.columns, self.lanes)):
+            tir.store(row.buffer, tir.lanes(column, self.lanes), zero)
+        with tir.loop("run", panels.runs) as run:
+            with tir.loop("step", panels.steps // unroll) as group:
+                if panels.ahead:
+                    prefetch(panels.b[panels.ahead(run, group * unroll)])
+                for step in range(unroll):
+                    self._step(tile, panels, run, group * unroll + step)
+            if not is_even:
+                with tir.loop("last_step", panels.steps % unroll) as step:
+                    self._step(tile, panels, run, panels.steps // unroll * unroll + step)
+
+    def _step(self, tile: list[TileRow], panels: Panels, run: Expr, step: Expr) -> None:
+        lanes, depth = self.lanes, self.depth
+        for (row, (sums, _)), column in product(enumerate(tile), range(0, self.columns, lanes)):
+            a = panels.a[tir.lanes(panels.a_place(row, run, step), depth)]
+            b = panels.b[tir.lanes(panels.b_place(run, step) + column * depth, lanes * depth)]
+            place = tir.lanes(column, lanes)
+            tir.store(sums, place, self._multiply_add(sums[place], a, b))
+
+    def _multiply_add(self, sums: Expr, a: Expr, b: Expr) -> Expr:
+        lanes = self.lanes
+        wide = f"{SUM_TYPES[self.dtype]}x{lanes}"
+        if self.depth == 1:
+            return tirx.Broadcast(a, lanes).astype(wide) * b.astype(wide) + sums
+        pair = tirx.Broadcast(tirx.reinterpret("int32", a), lanes)
+        pairs = tirx.reinterpret(f"int16x{2 * lanes}", pair)
+        if self.isa.accumulates:
+            return tirx.call_llvm_pure_intrin(wide, self.isa.pair_sum, sums, pairs, b)
+        return sums + tirx.call_llvm_pure_intrin(wide, self.isa.pair_sum, pairs, b)
+
+
+def prefetch(element: Expr) -> None:
+    for_reading, into_level_two, as_data = 0, 2, 1
+    address = tirx.address_of(element)
+    T.evaluate(
+        tirx.call_intrin("void", "tirx.prefetch", address, for_reading, into_level_two, as_data)
+    )
+
+
+def generated(isa: Isa, dtype: str) -> list[MicroKernel]:
+    """Every tile whose sums and operands fit the registers, narrowest first."""
+    spare = 1 + (not isa.has_fma or (dtype == "int8" and not isa.accumulates))
+    return [
+        MicroKernel(f"{isa.name}_{rows}x{columns}", isa, dtype, rows, columns)
+        for vectors in range(1, 7)
+        for columns in [vectors * isa.lanes(dtype)]
+        for rows in range(1, MAX_ROWS + 1)
+        if rows * vectors + vectors + spare <= isa.registers
+    ]
+
+
+_REGISTERED: dict[str, MicroKernel] = {}
+
+
+def register(name: str, source: str, dtype: str, rows: int, columns: int, isa: str) -> None:
+    if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        raise BadInput(f"A micro-kernel has the name of its C function, which {name!r} cannot be.")
+    if re.fullmatch(rf"({'|'.join(ISAS)})_\d+x\d+", name):
+        raise BadInput(f"The micro-kernel {name!r} is built in; choose another name.")
+    for kind, value, choices in (("dtype", dtype, SUM_TYPES), ("instruction set", isa, ISAS)):
+        if value not in choices:
+            raise unknown_name(kind, value, choices)
+    if not all(isinstance(side, int) and 1 <= side <= MAX_USER_SIDE for side in (rows, columns)):
+        raise BadInput(f"A micro-kernel has from 1 to {MAX_USER_SIDE} rows and columns.")
+    if name not in source:
+        raise BadInput(f"The source of the micro-kernel must define the function {name}.")
+    _REGISTERED[name] = MicroKernel(name, ISAS[isa], dtype, rows, columns, source)
+
+
+def registered() -> tuple[MicroKernel, ...]:
+    return tuple(_REGISTERED.values())

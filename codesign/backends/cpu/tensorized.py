@@ -1,0 +1,193 @@
+"""The space of an operator that is a matrix product: micro-kernel, blocks, packing and order."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+from tvm import tirx
+
+from codesign.backends import stages, tir
+from codesign.backends.cpu.blocking import Blocking
+from codesign.backends.cpu.goto import Arrays, Goto
+from codesign.backends.cpu.isa import Isa
+from codesign.backends.cpu.matrices import Matrices
+from codesign.backends.cpu.microkernels import ELEMENT_TYPES, MicroKernel, generated
+from codesign.backends.dense import Dense
+from codesign.backends.plan import Expr, Plan, Slot, Stage
+from codesign.backends.tir import ceil_div
+from codesign.errors import BadInput
+from codesign.tuning.space import Config, Knob, Space
+
+# The defaults aim at a level-1 cache of 32 KiB and a level-2 of 512 KiB.
+PANEL_BYTES, A_BLOCK_BYTES, B_BLOCK_BYTES = 24 << 10, 192 << 10, 2 << 20
+THIN_ROWS = 8  # with so few, B is better read where it lies than packed
+_KERNEL_SLACK = 1.4  # a kernel that the shape makes slower than the best by more is left out
+_FMA_LATENCY_CYCLES = 4
+_DEPTHS = (8, 32, 128, 192, 256, 384, 512, 768, 1152, 2304, 4608)
+_ROWS = (24, 48, 96, 192, 384, 768, 1536)
+_COLUMNS = (64, 128, 256, 512, 1024, 2048, 4096)
+
+
+class Tensorized:
+    def __init__(
+        self, dense: Dense, matrices: Matrices, isa: Isa, threads: int, own: Sequence[MicroKernel]
+    ) -> None:
+        self._dense, self._matrices, self._threads = dense, matrices, threads
+        self._prepacked = stages.is_fixed(dense, matrices.b)
+        dtype = dense.problem.dtype
+        candidates = generated(isa, dtype)
+        best = min(candidates, key=self._cycles)
+        good = [x for x in candidates if self._cycles(x) <= _KERNEL_SLACK * self._cycles(best)]
+        good += [x for x in own if x.dtype == dtype]
+        self._kernels = {kernel.name: kernel for kernel in good}
+        m = matrices
+        shared = {"columns": m.columns.extent, "rows": m.rows.extent, "batch": m.batch.extent}
+        knobs = [
+            Knob("kernel", tuple(self._kernels)),
+            Knob("block_depth", _sizes(_DEPTHS, m.runs.extent * m.along.extent)),
+            Knob("block_rows", _sizes(_ROWS, m.rows.extent)),
+            Knob("block_columns", _sizes(_COLUMNS, m.columns.extent)),
+            Knob("order", ("panels stay", "strips stay")),
+            Knob("pack_a", (False, True)),
+            Knob("pack_b", (True,) if self._prepacked else (False, True)),
+            Knob("unroll", (1, 2, 4)),
+            Knob("prefetch", (False, True)),
+            Knob(
+                "threads_share",
+                tuple(x for x in shared if shared[x] > 1)[: 3 if threads > 1 else 1],
+            ),
+        ]
+        self.space = Space(knobs, self._default(best, knobs), self._allows)
+
+    def _cycles(self, kernel: MicroKernel) -> float:
+        """For a step of the reduction, with two multipliers and two loads a cycle."""
+        rows, vectors = self._matrices.rows.extent, kernel.columns // kernel.lanes
+        panels = ceil_div(self._matrices.columns.extent, kernel.columns)
+
+        def strip(height: int) -> float:
+            loads = (height + vectors) / 2
+            return max(height * vectors / 2, loads, _FMA_LATENCY_CYCLES) + loads / 8
+
+        whole, tail = divmod(rows, kernel.rows)
+        cycles = panels * (whole * strip(kernel.rows) + bool(tail) * strip(tail))
+        return float(cycles) if whole else inf
+
+    def _default(self, kernel: MicroKernel, knobs: list[Knob]) -> Config:
+        options = {knob.name: knob.options for knob in knobs}
+        m, element_bytes = self._matrices, np.dtype(ELEMENT_TYPES[kernel.dtype]).itemsize
+
+        def within(name: str, budget_bytes: int, across: int) -> int:
+            fitting = [x for x in options[name] if x * across * element_bytes <= budget_bytes]
+            return int(max(fitting, default=options[name][0]))
+
+        depth = within("block_depth", PANEL_BYTES, kernel.columns)
+        extents = {"batch": 4 * m.batch.extent, "rows": m.rows.extent, "columns": m.columns.extent}
+        config = {
+            "kernel": kernel.name,
+            "block_depth": depth,
+            "block_rows": within("block_rows", A_BLOCK_BYTES, depth),
+            "block_columns": within("block_columns", B_BLOCK_BYTES, depth),
+            "order": "panels stay",
+            "pack_a": kernel.depth > 1 and m.along.a != 1,
+            "pack_b": True,
+            "unroll": 1 if kernel.dtype == "int8" else 4,  # unrolled, int8 runs out of registers
+            "prefetch": True,
+            "threads_share": max(options["threads_share"], key=extents.__getitem__),
+        }
+        thin = config | _thin(options["block_depth"][0], options["block_columns"][-1])
+        return thin if m.rows.extent <= THIN_ROWS and self._allows(thin) else config
+
+    def _allows(self, config: Config) -> bool:
+        goto = self._goto(config, self._matrices)
+        blocking, kernel = goto.blocking, goto.blocking.kernel
+        if kernel.c_source:
+            return True
+        reads_a = kernel.depth == 1 or self._matrices.along.a == 1
+        reads_b = blocking.b_is_in_rows and kernel.dtype != "int8"
+        return (goto.pack_a or reads_a) and (goto.pack_b or (reads_b and not self._prepacked))
+
+    def _goto(self, config: Config, matrices: Matrices) -> Goto:
+        kernel = self._kernels[config["kernel"]]
+        blocking = Blocking(
+            matrices,
+            kernel,
+            ceil_div(config["block_depth"], kernel.depth),
+            ceil_div(config["block_rows"], kernel.rows),
+            ceil_div(config["block_columns"], kernel.columns),
+        )
+        is_external = bool(kernel.c_source)
+        return Goto(
+            blocking,
+            pack_a=config["pack_a"] or is_external,
+            pack_b=config["pack_b"] or is_external,
+            prepacked=self._prepacked,
+            panels_stay=config["order"] == "panels stay",
+            unroll=config["unroll"],
+            prefetches=config["prefetch"],
+            threads=self._threads,
+            shared=config["threads_share"],
+        )
+
+    def plan(self, config: Config) -> Plan:
+        return self._plan([(None, config)], self._matrices, stages.sums_slot(self._dense))
+
+    def symbolic_plan(self, config: Config, loop: str) -> Plan:
+        """One plan for any extent of `loop`. Few rows take a schedule of their own."""
+        m, dense, size = self._matrices, self._dense, tirx.Var("size", "int32")
+        a, sums = m.a, stages.sums_slot(dense)
+        uses = [x for index in a.access.indices for x in index.loops if x == loop]
+        leads = str(a.access.indices[0]) == next(iter(dense.spatial)) == loop and len(uses) == 1
+        whole = a.shape[0] == a.padded_shape[0] == sums.shape[0]
+        if not (leads and whole) or dense.crop or loop in m.b.access.loops:
+            raise BadInput(
+                f"Only a loop that is the first axis of the output and of one operand, and no "
+                f"other, can be symbolic; in {dense.problem.operator}, {loop!r} is not."
+            )
+        shapes: dict[str, Expr] = {
+            x: (size, *getattr(a, x)[1:]) for x in ("shape", "limits", "padded_shape")
+        }
+        m = replace(m.with_rows(size * (m.rows[0].extent // a.shape[0])), a=replace(a, **shapes))
+        knobs = {knob.name: knob.options for knob in self.space.knobs}
+        thin = {**config, **_thin(knobs["block_depth"][0], knobs["block_columns"][-1])}
+        cases: list[tuple[Expr, Config]] = [(None, config)]
+        if self._allows(thin):
+            cases.insert(0, (m.rows.extent <= THIN_ROWS, thin))
+        return self._plan(cases, m, sums._replace(shape=(size, *sums.shape[1:])))
+
+    def _plan(self, cases: list[tuple[Expr, Config]], m: Matrices, sums: Slot) -> Plan:
+        """Each case but the last has the condition under which it runs."""
+        dense, sweep = self._dense, tir.Sweep(self._threads)
+        dtype, main = dense.problem.dtype, self._goto(cases[-1][1], m)
+        a, plan = stages.padded(dense, m.a, ELEMENT_TYPES[dtype], sweep)
+        b, making_b = stages.padded(dense, m.b, dtype, sweep)
+        plan += making_b
+        if self._prepacked:
+            packing = (b, Slot("packed_weights", (main.prepacked_size,), ELEMENT_TYPES[dtype]))
+            function = tir.function(packing, lambda x, y: main.write_packing(tir.flat(x, b), y))
+            plan.append(Stage(function, packing, once=True))
+            b = packing[1]
+        slots = (a, b, sums)
+
+        def body(*buffers: Expr) -> None:
+            arrays = Arrays(*map(tir.flat, buffers, slots))
+            condition, config = cases[0]
+            tir.either(
+                condition is not None and condition,
+                lambda: self._goto(config, m).write_product(arrays),
+                lambda: main.write_product(arrays),
+            )
+
+        source = main.blocking.kernel.c_source
+        plan.append(Stage(tir.function(slots, body), slots, c_source=source))
+        return plan + stages.cropped(dense, sweep)
+
+
+def _thin(depth: int, columns: int) -> dict[str, object]:
+    """Streams a few rows of B at a time, from end to end."""
+    choices = {"pack_a": False, "pack_b": False, "prefetch": False, "order": "panels stay"}
+    return {**choices, "block_depth": depth, "block_columns": columns, "unroll": 1}
+
+
+def _sizes(sizes: tuple[int, ...], whole: int) -> tuple[int, ...]:
+    return tuple(sorted({min(size, whole) for size in sizes}))

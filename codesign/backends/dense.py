@@ -1,0 +1,180 @@
+"""The form that CPU and GPU code is made from, in which every sum is an element of its own.
+
+It is FlexTensor's small graph of producers and consumers: padded operands feed a product, and a
+crop may follow it. A transposed convolution, `O[2*p+r] += I[p] * W[r]`, scatters. It becomes
+`S[u,v] += I[u-t] * W[2*t+v]`, which gathers and multiplies no inserted zeros, and `O[2*u+v]`.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from math import gcd, prod
+
+from codesign.backends.problem import Problem, Shape
+from codesign.errors import BadInput
+from codesign.ir.operator import Access, Index, Operator
+
+
+@dataclass(frozen=True)
+class Operand:
+    """An array of `shape`, seen through a padded one that holds all that `access` reaches."""
+
+    access: Access  # into the padded array
+    shape: Shape
+    before: Shape  # the padding in front, on each axis
+    limits: Shape  # from here on, the array's own elements are padding too
+    padded_shape: Shape
+    padding: float
+
+    @property
+    def name(self) -> str:
+        return self.access.tensor
+
+    @property
+    def is_padded(self) -> bool:
+        return not self.shape == self.limits == self.padded_shape
+
+
+@dataclass(frozen=True)
+class Dense:
+    problem: Problem
+    operator: Operator  # each index of its output is one loop, and no loop of one is in an operand
+    operands: tuple[Operand, ...]
+    crop: Access | None  # where each sum goes, unless they are the output as they lie
+
+    @property
+    def spatial(self) -> dict[str, int]:
+        sizes = self.operator.sizes
+        return {index.loops[0]: sizes[index.loops[0]] for index in self.operator.output.indices}
+
+    @property
+    def reduced(self) -> dict[str, int]:
+        return {x: size for x, size in self.operator.loops if x not in self.operator.output.loops}
+
+
+@cache
+def dense_form(problem: Problem) -> Dense:
+    operator, limits = problem.operator, [list(shape) for shape in problem.shapes]
+    for loop, size in operator.loops:
+        if size == 1:
+            operator = _substituted(operator, loop, Index(()), {})
+    for axis in range(len(operator.output.indices)):
+        operator = _gathering(operator, axis, limits, problem)
+    output, sizes = operator.output, operator.sizes
+    by_axis = [[loop for loop, _ in by_step(index)] for index in output.indices]
+    spatial = list(dict.fromkeys(loop for loops in by_axis for loop in loops))
+    lies_as_output = len(spatial) == sum(map(len, by_axis)) and all(
+        _covers(index, sizes, length)
+        for index, length in zip(output.indices, problem.output_shape, strict=True)
+    )
+    if not spatial:
+        spatial = [_unused("one", sizes)]
+        sizes[spatial[0]] = 1
+    operands = tuple(
+        _operand(access, problem.shapes[at], limits[at], sizes, problem.padding(at))
+        for at, access in enumerate(operator.operands)
+    )
+    product = Operator(
+        Access(output.tensor, tuple(Index(((loop, 1),)) for loop in spatial)),
+        tuple(operand.access for operand in operands),
+        tuple(sizes.items()),
+        operator.reduction,
+    )
+    return Dense(problem, product, operands, None if lies_as_output else output)
+
+
+def by_step(index: Index) -> list[tuple[str, int]]:
+    """Its terms, the longest step first."""
+    return sorted(index.terms, key=lambda term: -term[1])
+
+
+def is_positional(index: Index, sizes: dict[str, int]) -> bool:
+    """Whether each step is more than all the shorter ones reach, as with a number's digits."""
+    terms = by_step(index)
+    return all(
+        step > sum(short * (sizes[loop] - 1) for loop, short in terms[at + 1 :])
+        for at, (_, step) in enumerate(terms)
+    )
+
+
+def _covers(index: Index, sizes: dict[str, int], length: int) -> bool:
+    last = sum(step * (sizes[loop] - 1) for loop, step in index.terms)
+    count = prod(sizes[loop] for loop in index.loops)
+    return index.offset == 0 and count == last + 1 == length and is_positional(index, sizes)
+
+
+def _gathering(
+    operator: Operator, axis: int, limits: list[list[int]], problem: Problem
+) -> Operator:
+    """The same sums, with no element of the output's `axis` reached by two settings of loops."""
+    for loop, step in operator.output.indices[axis].terms:
+        if step < 0:
+            size = operator.sizes[loop]
+            operator = _substituted(operator, loop, Index(((loop, -1),), size - 1), {loop: size})
+    index, sizes = operator.output.indices[axis], operator.sizes
+    if is_positional(index, sizes):
+        return operator
+    refusal = BadInput(
+        f"The CPU and GPU back ends take overlapping outputs only as in O[2*p+r] += I[p] * W[r], "
+        f"and {problem.operator} is not of that kind; write it as a sum over the inputs."
+    )
+    shared = sum(loop in other.loops for other in operator.output.indices for loop in index.loops)
+    if len(index.terms) != 2 or shared != 2 or operator.reduction != "sum":
+        raise refusal
+    (position, stride), (tap, dilation) = sorted(index.terms, key=lambda term: -sizes[term[0]])
+    phases, lag = stride // gcd(stride, dilation), dilation // gcd(stride, dilation)
+    taps = -(-sizes[tap] // phases)
+    # The new loops run past the old ones' ends, where an operand must then read as zero.
+    for loop in (position, tap) if sizes[tap] % phases else (position,):
+        lone = [
+            (at, number)
+            for at, access in enumerate(problem.operator.operands)
+            for number, own in enumerate(access.indices)
+            if str(own) == loop
+        ]
+        if not lone:
+            raise refusal
+        at, number = lone[0]
+        limits[at][number] = min(limits[at][number], sizes[loop])
+    phase = _unused(f"{tap}_phase", sizes)
+    in_phases = Index(((tap, phases), (phase, 1))) if phases > 1 else Index(((tap, 1),))
+    new_sizes = {tap: taps, phase: phases} if phases > 1 else {tap: taps}
+    operator = _substituted(operator, tap, in_phases, new_sizes)
+    longer = {position: sizes[position] + lag * (taps - 1)}
+    return _substituted(operator, position, Index(((position, 1), (tap, -lag))), longer)
+
+
+def _substituted(operator: Operator, loop: str, value: Index, sizes: dict[str, int]) -> Operator:
+    def in_index(index: Index) -> Index:
+        factor = index.coefficient(loop)
+        terms = {other: step for other, step in index.terms if other != loop}
+        for other, step in value.terms:
+            terms[other] = terms.get(other, 0) + factor * step
+        kept = tuple(term for term in terms.items() if term[1])
+        return Index(kept, index.offset + factor * value.offset)
+
+    output, *operands = (
+        replace(access, indices=tuple(map(in_index, access.indices)))
+        for access in (operator.output, *operator.operands)
+    )
+    loops = (operator.sizes | sizes).items()
+    kept = tuple((name, size) for name, size in loops if name != loop or loop in sizes)
+    return Operator(output, tuple(operands), kept, operator.reduction)
+
+
+def _operand(
+    access: Access, shape: Shape, limits: Sequence[int], sizes: dict[str, int], padding: float
+) -> Operand:
+    before, padded_shape, indices = [], [], []
+    for index, length in zip(access.indices, shape, strict=True):
+        reaches = [step * (sizes[loop] - 1) for loop, step in index.terms]
+        before.append(max(0, -index.offset - sum(x for x in reaches if x < 0)))
+        end = max(length, index.offset + sum(x for x in reaches if x > 0) + 1)
+        padded_shape.append(before[-1] + end)
+        indices.append(replace(index, offset=index.offset + before[-1]))
+    shifted = replace(access, indices=tuple(indices))
+    return Operand(shifted, shape, tuple(before), tuple(limits), tuple(padded_shape), padding)
+
+
+def _unused(name: str, sizes: dict[str, int]) -> str:
+    return _unused(f"{name}_", sizes) if name in sizes else name

@@ -1,0 +1,115 @@
+"""The accelerator as a target: a layer's tiles and their order, priced by the cycle model."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from codesign.cost.formula import ORDERS
+from codesign.hardware.nest import Tile, Tiling, hoisted
+from codesign.hardware.platform import Platform
+from codesign.ir.graph import Graph
+from codesign.mapping.design import Design, best_design, given_design
+from codesign.mapping.placement import Placement, Problem, placements, problems
+from codesign.mapping.plans import LayerPlan, given_plan
+from codesign.mapping.tiling import fitting_grids
+from codesign.tuning.log import Log
+from codesign.tuning.session import Outcome, Task, best_config
+from codesign.tuning.space import Config, Knob, Space
+
+_ORDERS = dict(zip(("weights stay", "inputs stay"), ORDERS, strict=True))
+_ALL = 0  # of the channels, whose number depends on the taps that are folded into them
+
+
+class LayerSpace:
+    """The tiles that `schedule --method exact` goes through, from those of `quick`."""
+
+    def __init__(self, problem: Problem, platform: Platform, quick: LayerPlan) -> None:
+        options = {x.nest: x for x in placements(problem, platform.accelerator)}
+        self._grids = {
+            options[nest].window: (options[nest], grid, found.fits)
+            for nest, grid, found in fitting_grids(list(options), platform, every_size=True)
+        }
+        self._default = _config(quick.placement, quick.tiling)
+        depths, rows, columns = ({self._default[x]} for x in ("depth", "rows", "columns"))
+        for placement, grid, _ in self._grids.values():
+            depths |= {_depth(placement, depth) for depth in grid.depths}
+            rows |= set(grid.rows)
+            columns |= set(grid.columns)
+        values: dict[str, Any] = {"folded_taps": self._grids, "order": _ORDERS}
+        values |= {"depth": depths, "rows": rows, "columns": columns}
+        knobs = [Knob(name, tuple(sorted(options))) for name, options in values.items()]
+        self.space = Space(knobs, self._default, self._allows)
+
+    def choice(self, config: Config) -> tuple[Placement, Tiling]:
+        placement = self._grids[config["folded_taps"]][0]
+        groups, outputs, channels = config["depth"]
+        channels = channels or placement.nest.channels
+        tile = Tile(groups, outputs, config["rows"], config["columns"], channels)
+        return placement, hoisted(placement.nest, tile, _ORDERS[config["order"]])
+
+    def _allows(self, config: Config) -> bool:
+        _, grid, fits = self._grids[config["folded_taps"]]
+        groups, outputs, rows, columns, channels = self.choice(config)[1].tile
+        try:
+            depth = grid.depths.index((groups, outputs, channels))
+            pixels = grid.rows.index(rows) * len(grid.columns) + grid.columns.index(columns)
+        except ValueError:
+            return config == self._default
+        shape = (len(ORDERS), len(grid.depths), len(grid.rows) * len(grid.columns))
+        order = list(_ORDERS).index(config["order"])
+        return bool(np.broadcast_to(fits, shape)[order, depth, pixels])
+
+
+def _depth(placement: Placement, depth: Sequence[int]) -> tuple[int, int, int]:
+    groups, outputs, channels = depth
+    return groups, outputs, _ALL if channels == placement.nest.channels else channels
+
+
+def _config(placement: Placement, tiling: Tiling) -> Config:
+    tile = tiling.tile
+    return {
+        "folded_taps": placement.window,
+        "order": list(_ORDERS)[ORDERS.index(tiling.order)],
+        "depth": _depth(placement, (tile.groups, tile.outputs, tile.channels)),
+        "rows": tile.rows,
+        "columns": tile.columns,
+    }
+
+
+class FpgaTasks:
+    """A task for each layer of a graph. Layers are tuned one by one, and so are not fused."""
+
+    def __init__(self, graph: Graph, platform: Platform) -> None:
+        self.quick = best_design(graph, platform, fusion=False)
+        self._spaces: dict[str, LayerSpace] = {}
+        self.tasks = [self._task(at, problem) for at, problem in enumerate(problems(graph))]
+
+    def _task(self, index: int, problem: Problem) -> Task:
+        design, platform = self.quick, self.quick.platform
+        hardware = [asdict(platform.accelerator), platform.board.name, platform.clock_mhz]
+        facts = [str(problem.operator), problem.operator.loops, problem[1:], hardware]
+        key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+        if key not in self._spaces:
+            self._spaces[key] = LayerSpace(problem, platform, design.plans[index])
+        own = self._spaces[key]
+
+        def price(config: Config) -> Outcome:
+            placement, tiling = own.choice(config)
+            plan = given_plan(placement, design.pieces[index], platform, tiling)
+            return Outcome("ok", self.time_ms(plan))
+
+        return Task(key, design.graph.layers[index].name, own.space, price, "estimated")
+
+    def time_ms(self, plan: LayerPlan) -> float:
+        return plan.cost.cycles / self.quick.platform.clock_mhz / 1e3
+
+    def best_design(self, log: Log) -> Design:
+        choices = [
+            self._spaces[task.key].choice(best_config(task.key, task.space, log))
+            for task in self.tasks
+        ]
+        return given_design(self.quick.graph, self.quick.platform, [], choices)

@@ -1,0 +1,1 @@
+"""Code for GPUs: one schedule, as CUDA or as OpenCL."""

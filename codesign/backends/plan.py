@@ -1,0 +1,45 @@
+"""A plan: TVM functions to call in order, and the arrays that pass between them."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+from codesign.tuning.space import Config, Space
+
+Expr = Any  # a TVM expression or a number; TVM has no type annotations
+PrimFunc = Any
+
+
+class Slot(NamedTuple):
+    """An array as a stage sees it. Slots of one name share their memory."""
+
+    name: str
+    shape: tuple[Expr, ...]  # a TVM variable stands for the symbolic size
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Stage:
+    function: PrimFunc
+    slots: tuple[Slot, ...]  # its arguments, of which it writes the last
+    once: bool = False  # it reads only fixed weights
+    c_source: str = ""  # of a user's micro-kernel that it calls
+
+
+Plan = list[Stage]
+
+
+class Schedules(Protocol):
+    """All the ways to compute one problem on one target."""
+
+    space: Space
+
+    def plan(self, config: Config) -> Plan: ...
+
+
+def plan_text(plan: Plan) -> str:
+    """As TVMScript, each stage under a comment that names its arrays."""
+    return "\n\n".join(
+        f"# {', '.join(slot.name for slot in stage.slots[:-1])} -> {stage.slots[-1].name}"
+        f"{', once' * stage.once}\n{stage.function.script()}"
+        for stage in plan
+    )

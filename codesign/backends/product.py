@@ -1,0 +1,100 @@
+"""The product as a TVM tensor expression, for schedules and templates to work on."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import mul
+from typing import Any, NamedTuple
+
+from tvm import s_tir, te
+
+from codesign.backends import stages, tir
+from codesign.backends.dense import Dense, Operand
+from codesign.backends.plan import Expr, Plan, Slot, Stage
+from codesign.ir.operator import Access
+
+BLOCK = "product"
+
+
+class Draft(NamedTuple):
+    """A plan whose product is still to be scheduled."""
+
+    schedule: Any
+    block: Any
+    slots: tuple[Slot, ...]
+    before: Plan
+    after: Plan
+
+    def plan(self) -> Plan:
+        return [*self.before, Stage(self.schedule.mod["main"], self.slots), *self.after]
+
+
+def draft(dense: Dense, sweep: tir.Sweep, inline_padding: bool) -> Draft:
+    """The block's loops are those of `dense.spatial`, and then those of `dense.reduced`."""
+    sum_dtype, inlined = dense.problem.sum_dtype, []
+    slots, before = [], []
+    for operand in dense.operands:
+        if inline_padding and operand.is_padded and not stages.is_fixed(dense, operand):
+            slots.append(stages.given_slot(dense, operand))
+            inlined.append(operand)
+        else:
+            slot, making = stages.padded(dense, operand, dense.problem.dtype, sweep)
+            slots.append(slot)
+            before += making
+
+    def term(*values: Expr) -> Expr:
+        return reduce(mul, (value.astype(sum_dtype) for value in values))
+
+    accesses = dense.operator.operands
+    schedule = scheduled_sum(dense, slots, accesses, dense.reduced, term, inlined)
+    slots.append(stages.sums_slot(dense))
+    after = stages.cropped(dense, sweep)
+    return Draft(schedule, schedule.get_sblock(BLOCK), tuple(slots), before, after)
+
+
+def scheduled_sum(
+    dense: Dense,
+    slots: Sequence[Slot],
+    accesses: Sequence[Access],
+    reduced: dict[str, int],
+    term: Callable[..., Expr],
+    inlined: Sequence[Operand] = (),
+) -> Any:
+    """An `inlined` operand is padded by a block of its own, named as `padding_block` says."""
+    given = [te.placeholder(slot.shape, slot.dtype, slot.name) for slot in slots]
+    read = list(given)
+    for operand in inlined:
+        at = dense.operands.index(operand)
+        read[at] = _padded(operand, given[at])
+    # The names are ours, since a user's might be a keyword of CUDA.
+    axes = {name: te.reduce_axis((0, n), f"r{at}") for at, (name, n) in enumerate(reduced.items())}
+
+    def element(*place: Expr) -> Expr:
+        loops = dict(zip(dense.spatial, place, strict=True)) | axes
+        value = term(
+            *(
+                tensor[tuple(tir.index_value(index, loops) for index in access.indices)]
+                for tensor, access in zip(read, accesses, strict=True)
+            )
+        )
+        combine = te.sum if dense.operator.reduction == "sum" else te.max
+        return combine(value, list(axes.values())) if axes else value
+
+    sums = te.compute(tuple(dense.spatial.values()), element, BLOCK)
+    return s_tir.Schedule(te.create_prim_func([*given, sums]))
+
+
+def padding_block(operand: Operand) -> str:
+    return f"padded_{operand.name}"
+
+
+def _padded(operand: Operand, tensor: Expr) -> Expr:
+    def element(*place: Expr) -> Expr:
+        return stages.padded_read(operand, tensor, place, str(tensor.dtype))
+
+    return te.compute(operand.padded_shape, element, padding_block(operand))
+
+
+def inline_padding(draft: Draft, dense: Dense) -> None:
+    for operand, slot in zip(dense.operands, draft.slots, strict=False):
+        if operand.is_padded and slot.name == operand.name:
+            draft.schedule.compute_inline(draft.schedule.get_sblock(padding_block(operand)))

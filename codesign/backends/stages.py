@@ -1,0 +1,100 @@
+"""The stages around a product: padding before it, and cropping after."""
+
+from collections.abc import Sequence
+from math import gcd
+
+from tvm import tirx
+
+from codesign.backends import tir
+from codesign.backends.dense import Dense, Operand, by_step, is_positional
+from codesign.backends.plan import Expr, Plan, Slot, Stage
+from codesign.backends.problem import OPERANDS, OUTPUT
+from codesign.ir.operator import Index
+
+
+def padded_read(operand: Operand, array: Expr, place: Sequence[Expr], dtype: str) -> Expr:
+    """The element at `place` of the padded array, from the `array` that has no padding."""
+    own = [at - before for at, before in zip(place, operand.before, strict=True)]
+    inside = [at >= 0 for at, before in zip(own, operand.before, strict=True) if before]
+    inside += [
+        at < limit
+        for at, limit, before, length in zip(
+            own, operand.limits, operand.before, operand.padded_shape, strict=True
+        )
+        if isinstance(limit, int) and before + limit < length
+    ]
+    return guarded(inside, array[tuple(own)].astype(dtype), tirx.const(operand.padding, dtype))
+
+
+def guarded(conditions: Sequence[Expr], value: Expr, otherwise: Expr) -> Expr:
+    if any(condition is False for condition in conditions):
+        return otherwise
+    open_questions = [condition for condition in conditions if condition is not True]
+    if not open_questions:
+        return value
+    return tirx.if_then_else(tirx.all(*open_questions), value, otherwise)
+
+
+def given_slot(dense: Dense, operand: Operand) -> Slot:
+    return Slot(operand.name, operand.shape, dense.problem.dtype)
+
+
+def is_fixed(dense: Dense, operand: Operand) -> bool:
+    return dense.problem.fixed_weights and operand.name == OPERANDS[1]
+
+
+def padded(dense: Dense, operand: Operand, dtype: str, sweep: tir.Sweep) -> tuple[Slot, Plan]:
+    """The operand with its padding and in `dtype`, and the stage that makes it if one must."""
+    given = given_slot(dense, operand)
+    if not operand.is_padded and dtype == given.dtype:
+        return given, []
+    made = Slot(f"padded_{operand.name}", operand.padded_shape, dtype)
+
+    def body(source: Expr, target: Expr) -> None:
+        with sweep(made.shape) as place:
+            tir.store(target, place, padded_read(operand, source, place, dtype))
+
+    slots = (given, made)
+    return made, [Stage(tir.function(slots, body), slots, once=is_fixed(dense, operand))]
+
+
+def sums_slot(dense: Dense) -> Slot:
+    name = "sums" if dense.crop else OUTPUT
+    return Slot(name, tuple(dense.spatial.values()), dense.problem.sum_dtype)
+
+
+def cropped(dense: Dense, sweep: tir.Sweep) -> Plan:
+    """The stage that puts each sum in its place in the output, and zero where none belongs."""
+    if (crop := dense.crop) is None:
+        return []
+    sizes, sums = dense.spatial, sums_slot(dense)
+    slots = (sums, Slot(OUTPUT, dense.problem.output_shape, sums.dtype))
+
+    def body(source: Expr, target: Expr) -> None:
+        with sweep(slots[1].shape) as place:
+            loops: dict[str, Expr] = dict.fromkeys(sizes, 0)
+            for index, at in zip(crop.indices, place, strict=True):
+                loops |= _solved(index, at - index.offset, sizes)
+            checks = [x for name, at in loops.items() for x in (at >= 0, at < sizes[name])]
+            for index, at in zip(crop.indices, place, strict=True):
+                checks.append(tir.index_value(index, loops) == at)
+            value = guarded(checks, source[tuple(loops.values())], tirx.const(0, sums.dtype))
+            tir.store(target, place, value)
+
+    return [Stage(tir.function(slots, body), slots)]
+
+
+def _solved(index: Index, value: Expr, sizes: dict[str, int]) -> dict[str, Expr]:
+    """The only loop values at which the index's terms could add up to `value`."""
+    if is_positional(index, sizes):
+        loops = {}
+        for name, step in by_step(index):
+            loops[name], value = value // step, value % step
+        return loops
+    # A position and a phase, whose steps differ in every phase's remainder.
+    for (position, stride), (phase, dilation) in (index.terms, index.terms[::-1]):
+        common = gcd(stride, dilation)
+        if sizes[phase] <= (phases := stride // common):
+            which = value // common * pow(dilation // common, -1, phases) % phases
+            return {position: (value - dilation * which) // stride, phase: which}
+    raise AssertionError(f"{index} is not in dense form")

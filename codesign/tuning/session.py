@@ -1,0 +1,82 @@
+"""Tuning one task: taking up what the log has, and adding to it."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Literal, NamedTuple
+
+from codesign.tuning.log import Log, Status, Trial
+from codesign.tuning.space import Config, Point, Space
+from codesign.tuning.tuners import tuner_class
+
+DEFAULT_TRIALS = {"measured": 32, "estimated": 256}
+_TRIALS_A_MESSAGE = {"measured": 8, "estimated": 256}
+
+
+class Outcome(NamedTuple):
+    status: Status
+    time_ms: float | None = None
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Task:
+    key: str
+    layer: str
+    space: Space
+    price: Callable[[Config], Outcome]
+    basis: Literal["measured", "estimated"]
+
+
+@dataclass(frozen=True)
+class Search:
+    log: Log
+    method: str
+    trials: int | None  # for each task, counting those in the log
+    seed: int
+    say: Callable[[str], None]
+
+    def run(self, task: Task) -> None:
+        """Tries the default schedule first, so that the best is never worse than it."""
+        space, known = task.space, _known(task.key, task.space, self.log)
+        wanted = DEFAULT_TRIALS[task.basis] if self.trials is None else self.trials
+        # A resumed search must not draw again what the first one drew.
+        tuner = tuner_class(self.method)(space, abs(self.seed) + 1_000_003 * len(known))
+        for point, trial in known.items():
+            tuner.observe(point, _time_ms(trial))
+        for number in range(len(known), wanted):
+            if number % _TRIALS_A_MESSAGE[task.basis] == 0:
+                self.say(f"{task.layer}: trial {number + 1} of {wanted}")
+            started = time.perf_counter()
+            chosen = tuner.propose() if space.default in tuner.times_ms else space.default
+            if chosen is None:
+                return
+            config = dict(space.config(chosen))
+            status, time_ms, detail = task.price(config)
+            spent_s = round(time.perf_counter() - started, 4)
+            facts = task.key, task.layer, self.method, config
+            trial = Trial(*facts, status, time_ms, task.basis, spent_s, detail)
+            self.log.add_trial(trial)
+            tuner.observe(chosen, _time_ms(trial))
+
+
+def best_config(key: str, space: Space, log: Log) -> Config:
+    """The fastest that was right, or the default if none was."""
+    times_ms = {point: _time_ms(trial) for point, trial in _known(key, space, log).items()}
+    worked = [point for point, time_ms in times_ms.items() if time_ms < inf]
+    return space.config(min(worked, key=times_ms.__getitem__, default=space.default))
+
+
+def failures(key: str, log: Log) -> dict[str, int]:
+    return dict(Counter(trial.status for trial in log.trials(key) if trial.status != "ok"))
+
+
+def _known(key: str, space: Space, log: Log) -> dict[Point, Trial]:
+    placed = ((space.point(trial.config), trial) for trial in log.trials(key))
+    return {point: trial for point, trial in placed if point is not None}
+
+
+def _time_ms(trial: Trial) -> float:
+    return trial.time_ms if trial.status == "ok" and trial.time_ms else inf

@@ -1,0 +1,172 @@
+"""A space of schedules: knobs whose options are arranged so that neighbours are alike."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import permutations, product
+from math import isqrt, log2, prod
+from random import Random
+from typing import Any
+
+Config = Mapping[str, Any]  # each knob's value, by its name
+Point = tuple[int, ...]  # each knob's option, by its place
+
+_DRAWS = 200
+_WALK_STEPS = 60
+
+
+@dataclass(frozen=True)
+class Knob:
+    """Options in an order. A move is a step along it."""
+
+    name: str
+    options: tuple[Any, ...]
+
+    @property
+    def moves(self) -> int:
+        return 2 * (len(self.options) > 1)
+
+    def moved(self, index: int, move: int) -> int | None:
+        index += (-1, 1)[move]
+        return index if 0 <= index < len(self.options) else None
+
+    def features(self, index: int) -> list[float]:
+        return [index / max(1, len(self.options) - 1)]
+
+    @cached_property
+    def places(self) -> dict[Any, int]:
+        return {option: index for index, option in enumerate(self.options)}
+
+
+@dataclass(frozen=True)
+class Split(Knob):
+    """The ways to write a loop's extent as factors, outermost first.
+
+    As in FlexTensor, a move takes a prime from one factor to another.
+    """
+
+    @classmethod
+    def of(cls, name: str, extent: int, parts: int) -> "Split":
+        return cls(name, _factorisations(extent, parts))
+
+    @cached_property
+    def _pairs(self) -> list[tuple[int, ...]]:
+        return list(permutations(range(len(self.options[0])), 2))
+
+    @property
+    def moves(self) -> int:
+        return len(self._pairs) * (len(self.options) > 1)
+
+    def moved(self, index: int, move: int) -> int | None:
+        factors, (giver, taker) = list(self.options[index]), self._pairs[move]
+        if factors[giver] == 1:
+            return None
+        prime = divisors(factors[giver])[1]
+        factors[giver] //= prime
+        factors[taker] *= prime
+        return self.places[tuple(factors)]
+
+    def features(self, index: int) -> list[float]:
+        factors = self.options[index]
+        return [log2(factor) / log2(max(2, prod(factors))) for factor in factors]
+
+
+@cache
+def divisors(number: int) -> tuple[int, ...]:
+    small = [x for x in range(1, isqrt(number) + 1) if number % x == 0]
+    return tuple(sorted({*small, *(number // x for x in small)}))
+
+
+@cache
+def _factorisations(extent: int, parts: int) -> tuple[tuple[int, ...], ...]:
+    if parts == 1:
+        return ((extent,),)
+    return tuple(
+        (*outer, inner)
+        for inner in divisors(extent)
+        for outer in _factorisations(extent // inner, parts - 1)
+    )
+
+
+class Space:
+    """`allows` prunes it, and `default` is the schedule to take when nothing has been tuned."""
+
+    def __init__(
+        self,
+        knobs: Sequence[Knob],
+        default: Config,
+        allows: Callable[[Config], bool] = lambda _: True,
+    ) -> None:
+        self.knobs = tuple(knobs)
+        self.default = tuple(knob.places[default[knob.name]] for knob in knobs)
+        self.allows = cache(lambda point: allows(self.config(point)))
+        self.directions = [
+            (at, move) for at, knob in enumerate(knobs) for move in range(knob.moves)
+        ]
+
+    @property
+    def size(self) -> int:
+        """Before pruning."""
+        return prod(len(knob.options) for knob in self.knobs)
+
+    def config(self, point: Point) -> Config:
+        return {knob.name: knob.options[at] for knob, at in zip(self.knobs, point, strict=True)}
+
+    def point(self, config: Config) -> Point | None:
+        """The point of a config that came from JSON, or None if it is not in this space."""
+        if config.keys() != {knob.name for knob in self.knobs}:
+            return None
+        try:
+            point = tuple(knob.places[_frozen(config[knob.name])] for knob in self.knobs)
+        except (KeyError, TypeError):
+            return None
+        return point if self.allows(point) else None
+
+    def features(self, point: Point) -> list[float]:
+        return [x for knob, at in zip(self.knobs, point, strict=True) for x in knob.features(at)]
+
+    def neighbour(self, point: Point, direction: int) -> Point | None:
+        at, move = self.directions[direction]
+        index = self.knobs[at].moved(point[at], move)
+        if index is None:
+            return None
+        moved = (*point[:at], index, *point[at + 1 :])
+        return moved if self.allows(moved) else None
+
+    def neighbours(self, point: Point) -> dict[int, Point]:
+        """By direction."""
+        found = ((way, self.neighbour(point, way)) for way in range(len(self.directions)))
+        return {way: other for way, other in found if other is not None}
+
+    def points(self) -> Iterator[Point]:
+        return filter(self.allows, product(*(range(len(knob.options)) for knob in self.knobs)))
+
+    def sample(self, random: Random) -> Point:
+        """Uniform, unless so little is allowed that it takes a walk from the default to find it."""
+        for _ in range(_DRAWS):
+            point = tuple(random.randrange(len(knob.options)) for knob in self.knobs)
+            if self.allows(point):
+                return point
+        point = self.default
+        for _ in range(_WALK_STEPS):
+            point = self.mutated(point, random)
+        return point
+
+    def mutated(self, point: Point, random: Random) -> Point:
+        """With one knob drawn again, if that is allowed."""
+        at = random.randrange(len(self.knobs))
+        other = (*point[:at], random.randrange(len(self.knobs[at].options)), *point[at + 1 :])
+        return other if self.allows(other) else point
+
+    def towards(self, point: Point, goal: Point, random: Random) -> Point:
+        """`goal` if it is allowed, and otherwise `point` with as many of its options as are."""
+        if self.allows(goal):
+            return goal
+        for at in random.sample(range(len(goal)), len(goal)):
+            other = (*point[:at], goal[at], *point[at + 1 :])
+            point = other if self.allows(other) else point
+        return point
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,0 +1,58 @@
+import json
+
+import onnx
+import pytest
+
+import codesign
+from codesign.backends.contest import Contest
+from codesign.backends.target import real_gpu
+from codesign.tuning.worker import Worker
+from codesign.workloads.zoo.writer import INPUT, Writer
+from tests.support.searches import explore
+from tests.support.tuning import GEMM, logged_trials
+
+
+@pytest.fixture
+def model(tmp_path):
+    """With shapes and no weights."""
+    net = Writer(None, (1, 3, 16, 16))
+    x = net.max_pool(net.relu(net.conv(INPUT, "conv", 8, 3, norm="norm")), "pool", 2)
+    onnx.save(net.model(x), tmp_path / "small.onnx")
+    return tmp_path / "small.onnx"
+
+
+def test_rows_enter_the_report_and_outlast_a_longer_search(model, tmp_path):
+    explore(tmp_path, model, trials=10)
+    run = tmp_path / "run"
+    rows = codesign.compare(run, trials=2, threads=1, card="a100")["backends"]
+    gpu = ("GPU, tuned", "measured") if real_gpu(1) else None
+    assert [(row["name"], row["basis"]) for row in rows] == [
+        ("CPU, tuned", "measured"),
+        ("CPU, ONNX Runtime int8", "measured"),
+        ("CPU, ONNX Runtime float32", "measured"),
+        gpu or ("GPU, roofline of NVIDIA A100 SXM 80GB", "estimated"),
+        ("ARM of pynq-z2, roofline", "estimated"),
+    ]
+    assert rows[1]["note"] == "the whole model"
+    assert rows[-1]["latency_ms"] > 16 * 16 * 8 * 27 / (2 * 650e3 * 4)
+    assert len(logged_trials(run / "tuning.jsonl")) == 4 * (1 + bool(gpu))
+
+    assert explore(tmp_path, model, trials=12)["backends"] == rows
+    assert json.loads((run / "front.json").read_text())["backends"] == rows
+    table = (run / "report.html").read_text().partition('<table id="backends">')[2]
+    table = table.partition("</table>")[0]
+    assert all(row["name"] in table for row in rows) and "FPGA, " in table
+
+
+def test_expressions_are_compared_layer_by_layer(tmp_path):
+    explore(tmp_path, GEMM, trials=5)
+    rows = codesign.compare(tmp_path / "run", trials=0, threads=1)["backends"]
+    assert rows[1]["name"] == "CPU, ONNX Runtime int8" and "each layer" in rows[1]["note"]
+
+
+def test_a_wrong_answer_s_time_is_not_reported(tmp_path, monkeypatch):
+    explore(tmp_path, GEMM, trials=5)
+    monkeypatch.setattr(Worker, "call", lambda *_: Contest(1.0, False, {}, ""))
+    with pytest.raises(codesign.CheckFailed, match="differs from the integer reference"):
+        codesign.compare(tmp_path / "run", trials=0)
+    assert json.loads((tmp_path / "run/front.json").read_text())["backends"] == []
