@@ -67,6 +67,8 @@ def generate(
     elif log is not None and design is None:
         from codesign.api.fpga_tuning import logged_job
 
+        if workload is None and (sizes or layers or keep_float):
+            raise BadInput("The log has settled the workload; add --workload to choose another.")
         given = None if workload is None else Source(workload, sizes or {}, layers, keep_float)
         source, platform = logged_job(Path(log), given, accelerator, board, clock)
     elif workload is None or accelerator is None or design is not None:

@@ -100,9 +100,6 @@ class Space:
         self.knobs = tuple(knobs)
         self.default = tuple(knob.places[default[knob.name]] for knob in knobs)
         self.allows = cache(lambda point: allows(self.config(point)))
-        self.directions = [
-            (at, move) for at, knob in enumerate(knobs) for move in range(knob.moves)
-        ]
 
     @property
     def size(self) -> int:
@@ -125,18 +122,15 @@ class Space:
     def features(self, point: Point) -> list[float]:
         return [x for knob, at in zip(self.knobs, point, strict=True) for x in knob.features(at)]
 
-    def neighbour(self, point: Point, direction: int) -> Point | None:
-        at, move = self.directions[direction]
-        index = self.knobs[at].moved(point[at], move)
-        if index is None:
-            return None
-        moved = (*point[:at], index, *point[at + 1 :])
-        return moved if self.allows(moved) else None
-
-    def neighbours(self, point: Point) -> dict[int, Point]:
-        """By direction."""
-        found = ((way, self.neighbour(point, way)) for way in range(len(self.directions)))
-        return {way: other for way, other in found if other is not None}
+    def neighbours(self, point: Point) -> list[Point]:
+        """Those that one move of one knob reaches."""
+        moved = (
+            (*point[:at], index, *point[at + 1 :])
+            for at, knob in enumerate(self.knobs)
+            for move in range(knob.moves)
+            if (index := knob.moved(point[at], move)) is not None
+        )
+        return list(filter(self.allows, moved))
 
     def points(self) -> Iterator[Point]:
         return filter(self.allows, product(*(range(len(knob.options)) for knob in self.knobs)))

@@ -92,6 +92,7 @@ def serve() -> None:
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the tuner's, and no candidate's crash
     connection = Connection(int(sys.argv[1]))
     while True:
         try:

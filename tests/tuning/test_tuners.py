@@ -7,7 +7,7 @@ import pytest
 
 from codesign.tuning.space import Knob, Space, Split
 from codesign.tuning.tuners import METHODS, tuner_class
-from codesign.tuning.tuners.q_network import QNetwork, Transition
+from codesign.tuning.tuners.q_network import QNetwork
 
 IDEAL = {"a": (4, 8, 8), "b": (16, 2, 8), "c": (2, 32, 4)}
 
@@ -64,17 +64,14 @@ def test_a_neighbour_differs_by_one_prime_in_two_factors():
         point = space.sample(Random(seed))
         own = space.config(point)["tile"]
         assert space.neighbours(point)
-        for other in space.neighbours(point).values():
+        for other in space.neighbours(point):
             factors = space.config(other)["tile"]
             ratios = sorted(x / y for x, y in zip(factors, own, strict=True))
             assert prod(factors) == 360 and ratios[1:3] == [1, 1] and ratios[3] in (2, 3, 5)
 
 
-def test_the_network_learns_a_direction_that_depends_on_the_state():
-    network = QNetwork(inputs=1, directions=2, seed=0)
-    for x in np.linspace(0, 1, 20):
-        for direction in (0, 1):
-            network.remember(Transition([x], direction, 1.0 if (x > 0.5) == direction else -1, [x]))
-    for _ in range(10):
-        network.train()
-    assert [network.values([x]).argmax() for x in (0.1, 0.3, 0.7, 0.9)] == [0, 0, 1, 1]
+def test_the_network_learns_a_hill():
+    network, places = QNetwork(inputs=1, seed=0), np.linspace(0, 1, 21)[:, None]
+    for _ in range(20):
+        network.train(places, 1 - 2 * abs(places[:, 0] - 0.3))
+    assert abs(places[np.argmax(network.values(places)), 0] - 0.3) <= 0.1

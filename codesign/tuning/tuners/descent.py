@@ -1,17 +1,16 @@
 """FlexTensor's two tuners. Annealing picks where to start, and they step to a neighbour."""
 
-from math import exp, inf, log
-
-import numpy as np
+from functools import cache
+from math import exp
 
 from codesign.tuning.space import Point, Space
 from codesign.tuning.tuners.base import Tuner
-from codesign.tuning.tuners.q_network import QNetwork, Transition
+from codesign.tuning.tuners.q_network import QNetwork
 
 RANDOM_STARTS = 6
 # A start is drawn with the weight exp(-γ × its shortfall in speed), and γ grows with the trials.
 FIRST_GAMMA, GAMMA_A_TRIAL = 10.0, 2.0
-EXPLORATION = 0.1
+WALK_STEPS = 6
 
 
 class Descent(Tuner):
@@ -24,13 +23,12 @@ class Descent(Tuner):
 
     def _guess(self) -> Point | None:
         if not self._waiting and (start := self._start()) is not None:
-            self._waiting = list(self._untried(start).values())
+            self._waiting = self._untried(start)
             self.random.shuffle(self._waiting)
         return self._waiting.pop() if self._waiting else None
 
-    def _untried(self, point: Point) -> dict[int, Point]:
-        around = self.space.neighbours(point)
-        return {way: other for way, other in around.items() if other not in self.times_ms}
+    def _untried(self, point: Point) -> list[Point]:
+        return [other for other in self.space.neighbours(point) if other not in self.times_ms]
 
     def _start(self) -> Point | None:
         if len(self.times_ms) < RANDOM_STARTS:
@@ -46,38 +44,33 @@ class Descent(Tuner):
 
 
 class LearnedDescent(Descent):
-    """The Q-method, which tries only the direction that a network expects most of."""
+    """The Q-method. A network picks each step of a short walk, and only the best place is tried."""
 
     def __init__(self, space: Space, seed: int) -> None:
         super().__init__(space, seed)
-        inputs = len(space.features(space.default))
-        self._network = QNetwork(inputs, max(1, len(space.directions)), seed)
-
-    def observe(self, point: Point, time_ms: float) -> None:
-        super().observe(point, time_ms)
-        # Any two neighbours with times are a lesson each way, however they were reached.
-        for way, other in self.space.neighbours(point).items():
-            if other in self.times_ms:
-                self._remember(point, way, other)
-                for back, reached in self.space.neighbours(other).items():
-                    if reached == point:
-                        self._remember(other, back, point)
-
-    def _remember(self, start: Point, way: int, end: Point) -> None:
-        before_ms, after_ms = self.times_ms[start], self.times_ms[end]
-        if before_ms < inf:
-            gain = log(before_ms / after_ms) if after_ms < inf else -inf
-            features = self.space.features
-            # Squashed, so that a gain of a few per cent counts beside one of several times.
-            reward = float(np.tanh(5 * gain))
-            self._network.remember(Transition(features(start), way, reward, features(end)))
+        self._features = cache(space.features)
+        self._network = QNetwork(len(space.features(space.default)), seed)
 
     def _guess(self) -> Point | None:
         if (start := self._start()) is None:
             return None
-        untried = self._untried(start)
-        if self.random.random() < EXPLORATION:
-            return self.random.choice(list(untried.values()))
-        self._network.train()
-        values = self._network.values(self.space.features(start))
-        return untried[max(untried, key=lambda way: values[way])]
+        best_ms = min(self.times_ms.values())
+        # The square tells the fast apart, and the slow hardly matter.
+        rewards = [(best_ms / time_ms) ** 2 for time_ms in self.times_ms.values()]
+        self._network.train(list(map(self._features, self.times_ms)), rewards)
+        values: dict[Point, float] = {}
+        for first in (start, self.space.sample(self.random)):
+            self._walk(first, values)
+        untried = (point for point in values if point not in self.times_ms)
+        return max(untried, key=values.__getitem__, default=None)
+
+    def _walk(self, point: Point, values: dict[Point, float]) -> None:
+        """Adds the value of each point that it passes."""
+        passed = {point}
+        for _ in range(WALK_STEPS):
+            around = [x for x in self.space.neighbours(point) if x not in passed]
+            if not around:
+                return
+            found = self._network.values(list(map(self._features, around)))
+            values.update(zip(around, found, strict=True))
+            passed.add(point := max(around, key=values.__getitem__))
