@@ -8,7 +8,7 @@ import numpy as np
 from codesign.backends import epilogue, tir
 from codesign.backends.epilogue import place_in_owner, tensor_slot
 from codesign.backends.executable import Executable
-from codesign.backends.plan import Expr, Plan, Slot, Stage
+from codesign.backends.plan import Expr, Plan, Slot, Stage, renamed
 from codesign.backends.problem import OPERANDS, OUTPUT, layer_problem
 from codesign.backends.target import Target
 from codesign.errors import BadInput
@@ -83,12 +83,7 @@ class Network:
             plan.insert(0, self._gathered(layer.source))
         else:
             names[OPERANDS[0]] = tensor_slot(graph, layer.source).name
-        return [
-            replace(
-                stage, slots=tuple(x._replace(name=names.get(x.name, x.name)) for x in stage.slots)
-            )
-            for stage in plan
-        ]
+        return renamed(plan, names)
 
     def _gathered(self, name: str) -> Stage:
         """Copies some channels of a tensor into an array of their own."""

@@ -1,6 +1,7 @@
 """A plan: TVM functions to call in order, and the arrays that pass between them."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from codesign.tuning.space import Config, Space
@@ -34,6 +35,15 @@ class Schedules(Protocol):
     space: Space
 
     def plan(self, config: Config) -> Plan: ...
+
+
+def renamed(plan: Plan, names: Mapping[str, str]) -> Plan:
+    """The same functions, on other arrays."""
+
+    def moved(slot: Slot) -> Slot:
+        return slot._replace(name=names.get(slot.name, slot.name))
+
+    return [replace(stage, slots=tuple(map(moved, stage.slots))) for stage in plan]
 
 
 def plan_text(plan: Plan) -> str:

@@ -74,6 +74,18 @@ def test_any_blocking_of_a_ragged_convolution_is_right(seed):
     check_plan(each, target, schedules.plan(schedules.space.config(schedules.space.sample(random))))
 
 
+@pytest.mark.parametrize(("rows", "columns", "dtype"), [(7, 6, "float32"), (2, 5, "float64")])
+def test_winograd_gives_the_same_sums(rows, columns, dtype):
+    sizes = {"p": rows, "q": columns, "k": 32, "r": 3, "s": 3, "c": 16}
+    each = problem("O[p,q,k] += I[p+r-1,q+s,c] * W[k,r,s,c]", sizes, dtype, fixed_weights=True)
+    target = find_target("cpu", threads=2)
+    schedules = target.schedules(each)
+    config = {**schedules.space.config(schedules.space.sample(Random(rows))), "winograd": True}
+    plan = schedules.plan(config)
+    assert plan[-1].slots[0].name == "products"
+    check_plan(each, target, plan)
+
+
 def test_int8_is_exact_at_the_ends_of_its_range():
     multiply = codesign.kernel(workload(*PRODUCT), threads=1)
     for left, right in ((-128, -128), (127, -128), (127, 127)):

@@ -40,11 +40,11 @@ class Tensorized:
         best = min(candidates, key=self._cycles)
         good = [x for x in candidates if self._cycles(x) <= _KERNEL_SLACK * self._cycles(best)]
         good += [x for x in own if x.dtype == dtype]
-        self._kernels = {kernel.name: kernel for kernel in good}
+        self._kernels = {kernel.name: kernel for kernel in (*candidates, *good)}
         m = matrices
         shared = {"columns": m.columns.extent, "rows": m.rows.extent, "batch": m.batch.extent}
         knobs = [
-            Knob("kernel", tuple(self._kernels)),
+            Knob("kernel", tuple(kernel.name for kernel in good)),
             Knob("block_depth", _sizes(_DEPTHS, m.runs.extent * m.along.extent)),
             Knob("block_rows", _sizes(_ROWS, m.rows.extent)),
             Knob("block_columns", _sizes(_COLUMNS, m.columns.extent)),
@@ -58,7 +58,7 @@ class Tensorized:
                 tuple(x for x in shared if shared[x] > 1)[: 3 if threads > 1 else 1],
             ),
         ]
-        self.space = Space(knobs, self._default(best, knobs), self._allows)
+        self.space = Space(knobs, self._default(best, knobs), self.allows)
 
     def _cycles(self, kernel: MicroKernel) -> float:
         """For a step of the reduction, with two multipliers and two loads a cycle."""
@@ -96,9 +96,9 @@ class Tensorized:
             "threads_share": max(options["threads_share"], key=extents.__getitem__),
         }
         thin = config | _thin(options["block_depth"][0], options["block_columns"][-1])
-        return thin if m.rows.extent <= THIN_ROWS and self._allows(thin) else config
+        return thin if m.rows.extent <= THIN_ROWS and self.allows(thin) else config
 
-    def _allows(self, config: Config) -> bool:
+    def allows(self, config: Config) -> bool:
         goto = self._goto(config, self._matrices)
         blocking, kernel = goto.blocking, goto.blocking.kernel
         if kernel.c_source:
@@ -109,12 +109,15 @@ class Tensorized:
 
     def _goto(self, config: Config, matrices: Matrices) -> Goto:
         kernel = self._kernels[config["kernel"]]
+        rows, columns = config["block_rows"], config["block_columns"]
+        if isinstance(matrices.rows.extent, int):
+            rows = min(rows, matrices.rows.extent)
         blocking = Blocking(
             matrices,
             kernel,
             ceil_div(config["block_depth"], kernel.depth),
-            ceil_div(config["block_rows"], kernel.rows),
-            ceil_div(config["block_columns"], kernel.columns),
+            ceil_div(rows, kernel.rows),
+            ceil_div(columns, kernel.columns),
         )
         is_external = bool(kernel.c_source)
         return Goto(
@@ -151,7 +154,7 @@ class Tensorized:
         knobs = {knob.name: knob.options for knob in self.space.knobs}
         thin = {**config, **_thin(knobs["block_depth"][0], knobs["block_columns"][-1])}
         cases: list[tuple[Expr, Config]] = [(None, config)]
-        if self._allows(thin):
+        if self.allows(thin):
             cases.insert(0, (m.rows.extent <= THIN_ROWS, thin))
         return self._plan(cases, m, sums._replace(shape=(size, *sums.shape[1:])))
 
