@@ -47,6 +47,7 @@ def start_times(
     ahead, most_ahead = [0.0, 0.0], (queue_dram_cycles, weight_ports * queue_dram_cycles)
     free_at = [0.0, 0.0]
     now = lead = 0.0
+    # This loop is a third of a search's time, so it compares where `min` would be a call.
     while True:
         # Start the array, and then the ports, on whatever they can do now.
         inputs = heads[_INPUTS]
@@ -63,7 +64,8 @@ def start_times(
                     starts.append(now)
 
         wait, reading = inf, []
-        for port, load in enumerate(heads):
+        for port in (_INPUTS, _WEIGHTS):
+            load = heads[port]
             asked_by = load.step - COMMAND_QUEUE_DEPTH
             if left[port]:
                 reading.append(port)
@@ -80,16 +82,17 @@ def start_times(
                     ahead[port] = min(ahead[port], dram_cycles)
 
         # Speeds hold until the next job ends, or the next instruction comes.
-        spare = 1 - sum(demand)
+        spare = 1 - (demand[_INPUTS] + demand[_WEIGHTS] + demand[_ARRAY])
         speeds = _speeds(demand, turns) if spare < 0 else _FULL_SPEED
         if left[_ARRAY]:
             until = left[_ARRAY] - lead if left[_ARRAY] > lead + _DONE else left[_ARRAY]
-            wait = min(wait, until / speeds[_ARRAY])
+            until /= speeds[_ARRAY]
+            wait = until if until < wait else wait
         for port in reading:
             if cycles := left[port]:
                 if speeds[port] < 1:
                     cycles = max(cycles, (cycles - ahead[port] / demand[port]) / speeds[port])
-                wait = min(wait, cycles)
+                wait = cycles if cycles < wait else wait
 
         # Move on to then. A port that the DRAM slows lives on what it read ahead.
         now += wait
@@ -101,7 +104,8 @@ def start_times(
         for port in reading:
             progress = wait
             if spare > 0:
-                gained = min(spare, most_ahead[port] - ahead[port])
+                room = most_ahead[port] - ahead[port]
+                gained = room if room < spare else spare
                 ahead[port], spare = ahead[port] + gained, spare - gained
             elif speeds[port] < 1:
                 spent = min(ahead[port], wait * (1 - speeds[port]) * demand[port])

@@ -3,6 +3,7 @@
 Results always come back in the order of the work, so the search is the same on any of them.
 """
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -22,6 +23,7 @@ Result = TypeVar("Result")
 
 CONNECT_SECONDS = 10
 _RETRIES = 3
+_ALLOCATIONS_A_COLLECTION = 200_000
 
 
 class Workers:
@@ -69,6 +71,9 @@ _tasks: list[Task] = []
 
 def _start_worker(tasks: list[Task]) -> None:
     _tasks[:] = tasks
+    # The cost model makes many tuples and no cycles, so frequent collections only waste time.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_A_COLLECTION)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
