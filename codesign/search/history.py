@@ -40,6 +40,11 @@ class History:
         self._front_objectives = objectives([])
         self._sifted = 0  # of `feasible`, into `_front`
 
+    def expect(self, candidate: Candidate) -> None:
+        """Lets the workers begin on a candidate of the next `run`, while the rest are chosen."""
+        if candidate not in self.seen and candidate not in self._study.known:
+            self._workers.start(evaluate, self.task, candidate)
+
     def run(self, candidates: Sequence[Candidate]) -> list[Figures | Refusal]:
         """Evaluates candidates whose resources fit."""
         fresh = [each for each in dict.fromkeys(candidates) if each not in self.seen]

@@ -106,6 +106,7 @@ def optimise(
                 study.tell(trial, state=TrialState.FAIL)
                 break
             asked.append((trial, candidate_at(point)))
+            history.expect(asked[-1][1])
         if not asked:
             return
         outcomes = history.run([candidate for _, candidate in asked])

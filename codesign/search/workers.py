@@ -10,8 +10,8 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, TypeVar
 
@@ -37,6 +37,9 @@ class Workers:
     ) -> Iterator[Result]:
         return (function(task, item) for item in items)
 
+    def start(self, function: Callable[[Task, Item], Result], task: Task, item: Item) -> None:
+        """Says that the next `map` will have this item, so that work on it may begin."""
+
     def close(self) -> None:
         """Drops the work that has not started."""
 
@@ -45,6 +48,7 @@ class LocalWorkers(Workers):
     def __init__(self, tasks: Sequence[Task], jobs: int) -> None:
         super().__init__(tasks)
         self._jobs = jobs
+        self._started: dict[Any, Future[Any]] = {}
         # Forking needs no second import of NumPy, and no main guard in the caller's script.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         self._pool = ProcessPoolExecutor(jobs, context, _start_worker, (self.tasks,))
@@ -54,13 +58,23 @@ class LocalWorkers(Workers):
         self, function: Callable[[Task, Item], Result], task: Task, items: Sequence[Item]
     ) -> Iterator[Result]:
         call = partial(_with_task, function, self.tasks.index(task))
+        started, self._started = self._started, {}
         try:
-            yield from self._pool.map(call, items, chunksize=1 + len(items) // (32 * self._jobs))
+            rest = [item for item in items if not started or item not in started]
+            others = self._pool.map(call, rest, chunksize=1 + len(rest) // (32 * self._jobs))
+            for item in items:
+                yield started[item].result() if started and item in started else next(others)
         except BrokenExecutor:
             raise CodesignError(
                 "A worker process was killed, perhaps for want of memory. The same command "
                 "carries on, and a smaller --jobs takes less memory."
             ) from None
+
+    def start(self, function: Callable[[Task, Item], Result], task: Task, item: Item) -> None:
+        if item not in self._started:
+            with suppress(BrokenExecutor):  # `map` reports that
+                place = self.tasks.index(task)
+                self._started[item] = self._pool.submit(_with_task, function, place, item)
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
