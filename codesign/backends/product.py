@@ -28,12 +28,22 @@ class Draft(NamedTuple):
         return [*self.before, Stage(self.schedule.mod["main"], self.slots), *self.after]
 
 
-def draft(dense: Dense, sweep: tir.Sweep, inline_padding: bool) -> Draft:
-    """The block's loops are those of `dense.spatial`, and then those of `dense.reduced`."""
+def draft(dense: Dense, sweep: tir.Sweep, inline_padding: bool, vector: str = "") -> Draft:
+    """The block's loops are those of `dense.spatial`, and then those of `dense.reduced`.
+
+    Fixed weights are laid out along the loop `vector`, if one is named.
+    """
     sum_dtype, inlined = dense.problem.sum_dtype, []
     slots, before = [], []
-    for operand in dense.operands:
-        if inline_padding and operand.is_padded and not stages.is_fixed(dense, operand):
+    accesses = list(dense.operator.operands)
+    for at, operand in enumerate(dense.operands):
+        indices, is_fixed = operand.access.indices, stages.is_fixed(dense, operand)
+        axes = [axis for axis, index in enumerate(indices[:-1]) if vector in index.loops]
+        if is_fixed and axes:
+            before.append(stages.with_axis_last(dense, operand, axes[0], sweep))
+            slots.append(before[-1].slots[-1])
+            accesses[at] = Access(operand.name, stages.moved_last(indices, axes[0]))
+        elif inline_padding and operand.is_padded and not is_fixed:
             slots.append(stages.given_slot(dense, operand))
             inlined.append(operand)
         else:
@@ -44,7 +54,6 @@ def draft(dense: Dense, sweep: tir.Sweep, inline_padding: bool) -> Draft:
     def term(*values: Expr) -> Expr:
         return reduce(mul, (value.astype(sum_dtype) for value in values))
 
-    accesses = dense.operator.operands
     schedule = scheduled_sum(dense, slots, accesses, dense.reduced, term, inlined)
     slots.append(stages.sums_slot(dense))
     after = stages.cropped(dense, sweep)

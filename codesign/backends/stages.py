@@ -58,6 +58,23 @@ def padded(dense: Dense, operand: Operand, dtype: str, sweep: tir.Sweep) -> tupl
     return made, [Stage(tir.function(slots, body), slots, once=is_fixed(dense, operand))]
 
 
+def with_axis_last(dense: Dense, operand: Operand, axis: int, sweep: tir.Sweep) -> Stage:
+    """Makes a padded copy of fixed weights, in which a vector along `axis` is in one piece."""
+    given, shape = given_slot(dense, operand), operand.padded_shape
+    slots = (given, Slot("packed_weights", moved_last(shape, axis), given.dtype))
+
+    def body(source: Expr, target: Expr) -> None:
+        with sweep(shape) as place:
+            value = padded_read(operand, source, place, given.dtype)
+            tir.store(target, moved_last(place, axis), value)
+
+    return Stage(tir.function(slots, body), slots, once=True)
+
+
+def moved_last(items: tuple[Expr, ...], axis: int) -> tuple[Expr, ...]:
+    return (*items[:axis], *items[axis + 1 :], items[axis])
+
+
 def sums_slot(dense: Dense) -> Slot:
     name = "sums" if dense.crop else OUTPUT
     return Slot(name, tuple(dense.spatial.values()), dense.problem.sum_dtype)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from itertools import permutations, product
 from math import isqrt, log2, prod
 from random import Random
@@ -13,6 +13,7 @@ Point = tuple[int, ...]  # each knob's option, by its place
 
 _DRAWS = 200
 _WALK_STEPS = 60
+_KEPT_NEIGHBOURHOODS = 4096
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ class Space:
         self.knobs = tuple(knobs)
         self.default = tuple(knob.places[default[knob.name]] for knob in knobs)
         self.allows = cache(lambda point: allows(self.config(point)))
+        self.neighbours = lru_cache(maxsize=_KEPT_NEIGHBOURHOODS)(self._neighbours)
 
     @property
     def size(self) -> int:
@@ -122,7 +124,7 @@ class Space:
     def features(self, point: Point) -> list[float]:
         return [x for knob, at in zip(self.knobs, point, strict=True) for x in knob.features(at)]
 
-    def neighbours(self, point: Point) -> list[Point]:
+    def _neighbours(self, point: Point) -> list[Point]:
         """Those that one move of one knob reaches."""
         moved = (
             (*point[:at], index, *point[at + 1 :])

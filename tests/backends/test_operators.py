@@ -24,6 +24,7 @@ ODD = {
     "dot": ("O[0] += A[k] * B[k]", {"k": 23}),
     "outer": ("O[i,j] += A[i] * B[j]", {"i": 5, "j": 9}),
     "batched": ("O[b,i,j] += A[b,k,i] * B[b,j,k]", {"b": 3, "i": 11, "j": 17, "k": 13}),
+    "fixed depthwise": ("O[p,c] += I[p+r-1,c] * W[c,r]", {"p": 6, "c": 40, "r": 3}),
     "pooling": ("O[p,c] max= I[2*p+r-1,c]", {"p": 9, "r": 3, "c": 6}),
     "keywords": ("O[int,float] += A[int,auto] * B[auto,float]", {"int": 4, "float": 8, "auto": 1}),
 }
@@ -73,7 +74,7 @@ def test_cuda_that_does_not_compile_is_an_error(need):
 @pytest.mark.parametrize("name", ODD)
 def test_odd_operators(name):
     target, dtype = find_target("cpu", threads=2), ("int8", "float32")[len(name) % 2]
-    each = problem(*ODD[name], dtype, fixed_weights=len(name) % 3 == 0)
+    each = problem(*ODD[name], dtype, fixed_weights="W" in ODD[name][0])
     check_plan(each, target, sampled_plan(each, target, name))
 
 

@@ -38,8 +38,8 @@ class Loops:
         return bool(inner[-1] <= MAX_VECTOR and prod(inner) <= MAX_INNER_TILE)
 
     def plan(self, config: Config) -> Plan:
-        dense = self._dense
-        draft = product.draft(dense, tir.Sweep(self._threads), config["inline_padding"])
+        dense, (*_, vector) = self._dense, self._dense.spatial
+        draft = product.draft(dense, tir.Sweep(self._threads), config["inline_padding"], vector)
         product.inline_padding(draft, dense)
         s, names = draft.schedule, [*dense.spatial, *dense.reduced]
         parts = [
