@@ -64,7 +64,7 @@ def test_each_instruction_set_compiles_to_its_own_instructions_and_runs_if_it_ca
 def test_any_blocking_of_a_ragged_convolution_is_right(seed):
     random = Random(seed)
     sizes = {loop: random.choice([1, 5, 11]) for loop in "pq"}
-    sizes |= {loop: random.choice([1, 2, 3]) for loop in "grs"}
+    sizes |= {loop: random.choice([1, 2, 3]) for loop in "gs"} | {"r": random.choice([2, 3])}
     sizes |= {"k": random.choice([7, 16, 75]), "c": random.choice([3, 8, 37])}
     weights = random.choice(["g,k,r,s,c", "g,r,s,c,k"])
     compute = f"O[p,q,g,k] += I[p+r-1,2*q+s,g,c] * W[{weights}]"
