@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(CURDIR)/$(VENV)/bin
-export PATH := $(BIN):$(CURDIR)/.tools/eda/bin:$(PATH)
+export PATH := $(BIN):$(CURDIR)/.tools/eda/bin:$(CURDIR)/.tools/cuda/bin:$(PATH)
 
 .PHONY: demo test lint tools lock
 

@@ -26,14 +26,21 @@ else
     echo "This is not Debian, so install these yourself: $packages" >&2
 fi
 
-# Debian's Yosys is too old for the resource model, which follows the version named here.
-if [ ! -x .tools/eda/bin/yosys ]; then
+install_from_conda_forge() {
+    folder=$1
+    shift
     if conda=$(command -v micromamba || command -v mamba || command -v conda); then
-        "$conda" create --yes --quiet --prefix "$PWD/.tools/eda" --override-channels \
-            --channel conda-forge verilator=5.052 yosys=0.69
+        "$conda" create --yes --quiet --prefix "$PWD/.tools/$folder" --override-channels \
+            --channel conda-forge "$@"
     else
-        echo "Verilator and Yosys come from conda-forge: install micromamba, and run this again." >&2
+        echo "These come from conda-forge, so install micromamba and run this again: $*" >&2
     fi
+}
+
+# Debian's Yosys is too old for the resource model, which follows the version named here.
+[ -x .tools/eda/bin/yosys ] || install_from_conda_forge eda verilator=5.052 yosys=0.69
+if [ "$(uname)" = Linux ] && ! command -v nvcc >/dev/null && [ ! -x .tools/cuda/bin/nvcc ]; then
+    install_from_conda_forge cuda cuda-nvcc-impl=13.0
 fi
 
 # AMD's own ap_int.h and hls_stream.h, which hls4ml redistributes.

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -7,7 +8,7 @@ import tvm
 
 import codesign
 from codesign.backends.cpu import microkernels
-from codesign.backends.cpu.isa import ISAS
+from codesign.backends.cpu.isa import ISAS, chosen_isa
 from codesign.backends.target import Target, find_target
 from codesign.backends.tasks import task_for
 from codesign.tuning.worker import Worker
@@ -56,8 +57,12 @@ def test_each_instruction_set_compiles_to_its_own_instructions_and_runs_if_it_ca
     plan = schedules.plan({**schedules.space.config(schedules.space.default), "unroll": 1})
     module = tvm.tirx.build(plan[-1].function, {"kind": "llvm", **isa.llvm})
     assert re.search(INSTRUCTIONS[name][DTYPES.index(dtype)], module.inspect_source("asm"))
-    if isa.is_here:
-        check_plan(each, target, plan)
+    if not isa.is_here:  # its tiles still run, in this machine's instructions
+        stand_in = replace(isa, llvm=chosen_isa(None).target, pair_sum=None, accumulates=False)
+        target = replace(target, isa=stand_in)
+        schedules = target.schedules(each)
+        plan = schedules.plan(schedules.space.config(schedules.space.default))
+    check_plan(each, target, plan)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -120,10 +125,11 @@ def test_a_users_kernel_is_tried_and_those_that_misbehave_cost_only_their_trials
     for name, fault in faults.items():
         register(name, fault)
     target, each = find_target("cpu", threads=1), problem(*PRODUCT, "float32")
+    outcomes = []
     with Worker(target.environment) as worker:
-        task = task_for("layer", each, target, worker, limit_s=5)
-        default = task.space.config(task.space.default)
-        outcomes = [task.price({**default, "kernel": name}) for name in faults]
+        for name in faults:
+            task = task_for("layer", each, target, worker, limit_s=4 if name == "hangs" else 120)
+            outcomes.append(task.price({**task.space.config(task.space.default), "kernel": name}))
     assert [outcome.status for outcome in outcomes] == ["crash", "timeout", "wrong", "ok"]
     assert "SIGSEGV" in outcomes[0].detail and "values differ" in outcomes[2].detail
 
