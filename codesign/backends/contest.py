@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,9 @@ from codesign.ir.graph import Graph
 from codesign.ir.reference import run_model
 from codesign.tuning.space import Config
 
-TIMING_S, ROUNDS = 1.5, 5
+# Short turns, and enough of them that each rival meets a quiet spell of the machine.
+ROUNDS, RUNS_A_ROUND = 30, 2
+LEAST_TIMING_S, MOST_TIMING_S = 0.3, 10
 
 
 class OnnxSource(NamedTuple):
@@ -44,7 +47,8 @@ def contest(
     same &= all(np.array_equal(network.tensor(x.output), tensors[x.output]) for x in graph.layers)
     rivals, note = ({}, "") if target.kind != "cpu" else _rivals(graph, source, target.threads)
     runs = [timed(partial(network.run, inputs)), *rivals.values()]
-    tuned_ms, *others_ms = race_ms(runs, TIMING_S, ROUNDS)
+    rounds = min(ROUNDS, ceil(MOST_TIMING_S / (RUNS_A_ROUND * runs[0]())))
+    tuned_ms, *others_ms = race_ms(runs, LEAST_TIMING_S, rounds)
     return Contest(tuned_ms, same, dict(zip(rivals, others_ms, strict=True)), note)
 
 
