@@ -20,7 +20,6 @@ from codesign.reporting.text import counted
 from codesign.search import run_folder
 from codesign.tuning.log import Log
 from codesign.tuning.session import Search, best_config
-from codesign.tuning.tuners import tuner_class
 from codesign.tuning.worker import Worker
 from codesign.workloads import formats
 
@@ -47,9 +46,6 @@ def compare(
     GPU whose roofline stands in where there is none. Times are sums over the run's workloads.
     """
     folder, say, stand_in = Path(run), progress or (lambda _: None), load_card(card)
-    tuner_class(method)
-    if trials < 0:
-        raise BadInput(f"--trials is {trials}, but it must be 0 or more.")
     front = run_folder.read_front(folder)
     try:
         sources = [Source.from_record(record, folder) for record in front["sources"].values()]

@@ -1,3 +1,4 @@
+from collections.abc import Mapping
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from typing import Any
@@ -29,17 +30,18 @@ def doctor() -> dict[str, Any]:
                 "install": None if path else program.remedy(),
             }
         )
-    tools += [_package(name, needed_for) for name, needed_for in _OPTIONAL_PACKAGES.items()]
+    installed = packages_distributions()  # slow: it reads every package's list of files
+    tools += [_package(name, use, installed) for name, use in _OPTIONAL_PACKAGES.items()]
     return {"tools": tools, "bitstreams": str(store_folder())}
 
 
-def _package(name: str, needed_for: str) -> dict[str, Any]:
+def _package(name: str, needed_for: str, installed: Mapping[str, list[str]]) -> dict[str, Any]:
     found = find_spec(name)
     return {
         "name": name,
         "found": found is not None,
         "path": found and found.origin,
-        "version": found and version(packages_distributions().get(name, [name])[0]),
+        "version": found and version(installed.get(name, [name])[0]),
         "needed_for": needed_for,
         "install": None if found else f"Run `pip install {_DISTRIBUTIONS.get(name, name)}`.",
     }

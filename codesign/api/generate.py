@@ -90,13 +90,12 @@ def generate(
         from codesign.api.fpga_tuning import logged_design
 
         chosen = logged_design(Path(log), graph, platform)
-        design = design_record([chosen])["id"]
     elif schedule is None:
         say("Scheduling the layers")
         chosen = best_design(graph, platform, fusion=fusion, method=method)
-        design = design_record([chosen])["id"]
     else:
         chosen = restored(graph, platform, schedule)
+    design = design or design_record([chosen])["id"]
     check_memory(chosen)
     say("Compiling the schedules with TVM, and writing the project")
     manifest = write_project(

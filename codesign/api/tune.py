@@ -17,7 +17,6 @@ from codesign.files import write_file
 from codesign.reporting.convergence import convergence_page
 from codesign.tuning.log import Log
 from codesign.tuning.session import Search, Task, best_config, failures
-from codesign.tuning.tuners import tuner_class
 from codesign.tuning.worker import Worker
 
 Record = dict[str, Any]
@@ -53,7 +52,7 @@ def tune(
     With no trials left to do, that applies the log. `ir` names a file for the best schedules' IR,
     and `plot` an HTML file for the convergence. A wrong answer raises nothing: `correct` is false.
     """
-    _check_options(method, trials, time_limit_s, plot)
+    _check_options(time_limit_s, plot)
     source = Source(workload, sizes or {}, layers, keep_float)
     book = Log(None if log is None else Path(log))
     machine: Record
@@ -75,8 +74,11 @@ def tune(
     if ir:
         write_file(Path(ir), "\n\n".join(f"# {name!r}\n{text}" for name, text in texts.items()))
     if plot:
-        curves = {task.key: (task.layer, book.trials(task.key)) for task in reversed(tasks)}
-        write_file(Path(plot), convergence_page(machine["device"], list(curves.values())[::-1]))
+        first_layers: dict[str, str] = {}
+        for task in tasks:
+            first_layers.setdefault(task.key, task.layer)
+        curves = [(name, book.trials(key)) for key, name in first_layers.items()]
+        write_file(Path(plot), convergence_page(machine["device"], curves))
     return {
         "target": target,
         **{"device": None, "is_gpu": False, "threads": None, "isa": None} | machine,
@@ -88,12 +90,7 @@ def tune(
     }
 
 
-def _check_options(
-    method: str, trials: int | None, time_limit_s: float, plot: str | Path | None
-) -> None:
-    tuner_class(method)
-    if trials is not None and trials < 0:
-        raise BadInput(f"--trials is {trials}, but it must be 0 or more.")
+def _check_options(time_limit_s: float, plot: str | Path | None) -> None:
     if not 0 < time_limit_s < 1e6:
         raise BadInput(f"--time-limit is {time_limit_s:g}, but it must be a number of seconds.")
     if plot and Path(plot).suffix.lower() != ".html":

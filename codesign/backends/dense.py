@@ -12,7 +12,7 @@ from math import gcd, prod
 
 from codesign.backends.problem import Problem, Shape
 from codesign.errors import BadInput
-from codesign.ir.operator import Access, Index, Operator
+from codesign.ir.operator import Access, Index, Operator, extremes
 
 
 @dataclass(frozen=True)
@@ -167,10 +167,9 @@ def _operand(
 ) -> Operand:
     before, padded_shape, indices = [], [], []
     for index, length in zip(access.indices, shape, strict=True):
-        reaches = [step * (sizes[loop] - 1) for loop, step in index.terms]
-        before.append(max(0, -index.offset - sum(x for x in reaches if x < 0)))
-        end = max(length, index.offset + sum(x for x in reaches if x > 0) + 1)
-        padded_shape.append(before[-1] + end)
+        lowest, highest = extremes(index, sizes)
+        before.append(max(0, -lowest))
+        padded_shape.append(before[-1] + max(length, highest + 1))
         indices.append(replace(index, offset=index.offset + before[-1]))
     shifted = replace(access, indices=tuple(indices))
     return Operand(shifted, shape, tuple(before), tuple(limits), tuple(padded_shape), padding)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import shutil
 import subprocess
 import tempfile
 import time
@@ -18,6 +17,7 @@ from codesign.backends.plan import Slot, Stage
 from codesign.errors import BadInput, MissingTool
 from codesign.files import cache_folder
 from codesign.ir.evaluation import Array
+from codesign.toolchain.programs import c_compiler
 
 Memory = Any
 Call = Callable[[], object]
@@ -134,7 +134,7 @@ def rpc_address(address: str) -> tuple[str, int]:
 
 def compiled_c(source: str) -> Path:
     """The object file of a user's micro-kernel, for this machine."""
-    compiler = shutil.which(os.environ.get("CC") or "cc")
+    compiler = c_compiler().find()
     if compiler is None:
         raise MissingTool("A registered micro-kernel needs a C compiler; run `apt install gcc`.")
     digest = hashlib.sha256(f"{processor_name()}{compiler}{source}".encode()).hexdigest()

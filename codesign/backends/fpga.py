@@ -1,7 +1,5 @@
 """The accelerator as a target: a layer's tiles and their order, priced by the cycle model."""
 
-import hashlib
-import json
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -16,7 +14,7 @@ from codesign.mapping.design import Design, best_design, given_design
 from codesign.mapping.placement import Placement, Problem, placements, problems
 from codesign.mapping.plans import LayerPlan, given_plan
 from codesign.mapping.tiling import fitting_grids
-from codesign.tuning.log import Log
+from codesign.tuning.log import Log, task_key
 from codesign.tuning.session import Outcome, Task, best_config
 from codesign.tuning.space import Config, Knob, Space
 
@@ -92,7 +90,7 @@ class FpgaTasks:
         design, platform = self.quick, self.quick.platform
         hardware = [asdict(platform.accelerator), platform.board.name, platform.clock_mhz]
         facts = [str(problem.operator), problem.operator.loops, problem[1:], hardware]
-        key = hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+        key = task_key(facts)
         if key not in self._spaces:
             self._spaces[key] = LayerSpace(problem, platform, design.plans[index])
         own = self._spaces[key]

@@ -1,8 +1,5 @@
 """A CPU or GPU to tune for: its space of schedules for a problem, and its device."""
 
-import hashlib
-import json
-import os
 from dataclasses import dataclass
 from functools import cache
 
@@ -23,6 +20,8 @@ from codesign.backends.gpu.tiles import Tiles
 from codesign.backends.plan import Schedules
 from codesign.backends.problem import Problem
 from codesign.errors import BadInput, MissingTool, unknown_name
+from codesign.search.workers import core_count
+from codesign.tuning.log import task_key
 
 KINDS = ("cpu", "cuda", "opencl")
 
@@ -55,7 +54,7 @@ class Target:
         template = self.template and templates.identity(self.template)
         facts = [*problem.identity, self.kind, self.name, self.isa and self.isa.name, threads]
         facts += [bool(self.card), template]
-        return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+        return task_key(facts)
 
     def schedules(self, problem: Problem) -> Schedules:
         dense = dense_form(problem)
@@ -99,7 +98,7 @@ def find_target(
     for option, value, owner in (("isa", isa, "cpu"), ("rpc", rpc, "cpu"), ("card", card, "cuda")):
         if value is not None and kind != owner:
             raise BadInput(f"--{option} is for --target {owner}.")
-    threads = (1 if rpc else _usable_cores()) if threads is None else threads
+    threads = (1 if rpc else core_count()) if threads is None else threads
     if threads < 1:
         raise BadInput(f"--threads is {threads}, but it must be 1 or more.")
     if kind == "opencl":
@@ -140,7 +139,3 @@ def real_gpu(threads: int | None) -> Target | None:
         if target.is_gpu and not target.card:
             return target
     return None
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

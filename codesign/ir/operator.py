@@ -30,6 +30,14 @@ class Index:
         return "+".join(parts).replace("+-", "-")
 
 
+def extremes(index: Index, sizes: Mapping[str, int]) -> tuple[int, int]:
+    reaches = [step * (sizes[loop] - 1) for loop, step in index.terms]
+    return (
+        index.offset + sum(reach for reach in reaches if reach < 0),
+        index.offset + sum(reach for reach in reaches if reach > 0),
+    )
+
+
 @dataclass(frozen=True)
 class Access:
     """One element of a tensor. A read outside the tensor is padding."""

@@ -65,12 +65,16 @@ VITIS_HLS = Program(
 )
 
 
+def c_compiler() -> Program:
+    commands = (os.environ["CC"],) if os.environ.get("CC") else ("cc", "gcc", "clang")
+    return Program("C compiler", commands, "loops, and C workloads", "Run `apt install gcc`.")
+
+
 def programs() -> tuple[Program, ...]:
     compilers = (os.environ["CXX"],) if os.environ.get("CXX") else ("c++", "g++", "clang++")
-    c_compilers = (os.environ["CC"],) if os.environ.get("CC") else ("cc", "gcc", "clang")
     return (
         Program("C++ compiler", compilers, "run --on csim", "Run `apt install g++`."),
-        Program("C compiler", c_compilers, "loops, and C workloads", "Run `apt install gcc`."),
+        c_compiler(),
         Program("Verilator", ("verilator",), "run --on rtl", _FROM_PACKAGES.format("verilator")),
         Program("make", ("make",), "a project's Makefile", _FROM_PACKAGES.format("make")),
         YOSYS,

@@ -1,5 +1,6 @@
 """The tuning log: a line of JSON for each job and each trial, which is only ever added to."""
 
+import hashlib
 import json
 import os
 from dataclasses import asdict, dataclass
@@ -28,6 +29,10 @@ class Trial:
     basis: Literal["measured", "estimated"]
     spent_s: NonNegativeFloat  # to choose, build, check and time it
     detail: str = ""
+
+
+def task_key(facts: object) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
 class Log:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal, NamedTuple
 
+from codesign.errors import BadInput
 from codesign.tuning.log import Log, Status, Trial
 from codesign.tuning.space import Config, Point, Space
 from codesign.tuning.tuners import tuner_class
@@ -37,6 +38,11 @@ class Search:
     trials: int | None  # for each task, counting those in the log
     seed: int
     say: Callable[[str], None]
+
+    def __post_init__(self) -> None:
+        tuner_class(self.method)
+        if self.trials is not None and self.trials < 0:
+            raise BadInput(f"--trials is {self.trials}, but it must be 0 or more.")
 
     def run(self, task: Task) -> None:
         """Tries the default schedule first, so that the best is never worse than it."""

@@ -133,7 +133,7 @@ class Tensorized:
         )
 
     def plan(self, config: Config) -> Plan:
-        return self._plan([(None, config)], self._matrices, stages.sums_slot(self._dense))
+        return self._plan(config, None, self._matrices, stages.sums_slot(self._dense))
 
     def symbolic_plan(self, config: Config, loop: str) -> Plan:
         """One plan for any extent of `loop`. Few rows take a schedule of their own."""
@@ -153,15 +153,13 @@ class Tensorized:
         m = replace(m.with_rows(size * (m.rows[0].extent // a.shape[0])), a=replace(a, **shapes))
         knobs = {knob.name: knob.options for knob in self.space.knobs}
         thin = {**config, **_thin(knobs["block_depth"][0], knobs["block_columns"][-1])}
-        cases: list[tuple[Expr, Config]] = [(None, config)]
-        if self.allows(thin):
-            cases.insert(0, (m.rows.extent <= THIN_ROWS, thin))
-        return self._plan(cases, m, sums._replace(shape=(size, *sums.shape[1:])))
+        sums = sums._replace(shape=(size, *sums.shape[1:]))
+        return self._plan(config, thin if self.allows(thin) else None, m, sums)
 
-    def _plan(self, cases: list[tuple[Expr, Config]], m: Matrices, sums: Slot) -> Plan:
-        """Each case but the last has the condition under which it runs."""
+    def _plan(self, config: Config, thin: Config | None, m: Matrices, sums: Slot) -> Plan:
+        """`thin`, if there is one, runs in place of `config` when the rows are few."""
         dense, sweep = self._dense, tir.Sweep(self._threads)
-        dtype, main = dense.problem.dtype, self._goto(cases[-1][1], m)
+        dtype, main = dense.problem.dtype, self._goto(config, m)
         a, plan = stages.padded(dense, m.a, ELEMENT_TYPES[dtype], sweep)
         b, making_b = stages.padded(dense, m.b, dtype, sweep)
         plan += making_b
@@ -174,10 +172,12 @@ class Tensorized:
 
         def body(*buffers: Expr) -> None:
             arrays = Arrays(*map(tir.flat, buffers, slots))
-            condition, config = cases[0]
+            if thin is None:
+                main.write_product(arrays)
+                return
             tir.either(
-                condition is not None and condition,
-                lambda: self._goto(config, m).write_product(arrays),
+                m.rows.extent <= THIN_ROWS,
+                lambda: self._goto(thin, m).write_product(arrays),
                 lambda: main.write_product(arrays),
             )
 

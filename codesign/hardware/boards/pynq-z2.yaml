@@ -27,7 +27,7 @@ static_mw: 150
 clocked_lut_pj: 0.1
 
 host_cores: 2
-host_mhz: 650
+host_mhz: 650                 # assumed
 # Assumed for NumPy on one Cortex-A9; none was measured.
 host_call_us: 25
 host_element_ns: 12

@@ -27,7 +27,7 @@ static_mw: 250
 clocked_lut_pj: 0.05
 
 host_cores: 4
-host_mhz: 1200
+host_mhz: 1200                 # assumed
 # Assumed for NumPy on one Cortex-A53; none was measured.
 host_call_us: 8
 host_element_ns: 3

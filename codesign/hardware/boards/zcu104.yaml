@@ -19,4 +19,4 @@ dram_sustained_gb_per_s: 11.97 # assumed: 70% of peak
 static_mw: 600                 # assumed
 
 host_cores: 4
-host_mhz: 1200
+host_mhz: 1200                 # assumed

@@ -6,8 +6,8 @@ from functools import cached_property
 from math import gcd
 from typing import NamedTuple
 
-from codesign.ir.operator import Access, Index, Operator
-from codesign.workloads.expressions.indexing import Loops, Sizes, Span, extremes, spans
+from codesign.ir.operator import Access, Index, Operator, extremes
+from codesign.workloads.expressions.indexing import Loops, Sizes, Span, spans
 from codesign.workloads.expressions.program import Shapes
 
 

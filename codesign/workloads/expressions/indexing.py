@@ -33,14 +33,6 @@ def volume(loops: Iterable[str], sizes: Sizes) -> int:
     return prod(sizes[loop] for loop in loops)
 
 
-def extremes(index: Index, sizes: Sizes) -> tuple[int, int]:
-    reaches = [step * (sizes[loop] - 1) for loop, step in index.terms]
-    return (
-        index.offset + sum(reach for reach in reaches if reach < 0),
-        index.offset + sum(reach for reach in reaches if reach > 0),
-    )
-
-
 def spans(indices: Sequence[Index], shape: Sequence[int], sizes: Sizes) -> list[Span]:
     last_axis = {loop: axis for axis, index in enumerate(indices) for loop in index.loops}
     found, start, end = [], 0, 0

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from math import log2, prod
 
 from codesign.errors import BadInput
-from codesign.ir.operator import Access, Index, Operator
-from codesign.workloads.expressions.indexing import extremes, overlap, spans, volume
+from codesign.ir.operator import Access, Index, Operator, extremes
+from codesign.workloads.expressions.indexing import overlap, spans, volume
 from codesign.workloads.expressions.narrowing import INT8, MAX_SHIFT_BITS, Narrowing
 
 Shapes = Mapping[str, tuple[int, ...]]
